@@ -41,9 +41,10 @@ def sample(data: Path, count: int) -> list[dict]:
 async def judge(cases: list[dict], args: argparse.Namespace) -> None:
     model, began = resolve(args.model, temperature=0, max_output=256), time.monotonic()
     agent = Agent(delegation=False, hooks=[Critic(rounds=1, model=model)], max_repairs=0)
-    await model.open()
-    try:
-        for case in cases:
+    left = iter(cases)
+
+    async def work() -> None:
+        for case in left:
             if time.monotonic() - began >= args.seconds:
                 return
             solution = re.sub(r"<<.*?>>", "", case["solution"])  # calculator marks
@@ -61,8 +62,8 @@ async def judge(cases: list[dict], args: argparse.Namespace) -> None:
             }
             with args.out.open("a", encoding="utf-8") as file:
                 print(json.dumps(row), file=file)
-    finally:
-        await model.close()
+
+    await asyncio.gather(*(work() for _ in range(args.parallel)))
 
 
 def report(rows: list[dict]) -> None:
@@ -84,6 +85,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=60)
     parser.add_argument("--model", default="local")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="0 only reports")
+    parser.add_argument("--parallel", type=int, default=1, help="cases at once")
     args = parser.parse_args()
     judged = {row["id"] for row in read(args.out)}
     cases = [case for case in sample(args.data, args.count) if case["id"] not in judged]

@@ -14,6 +14,7 @@ import json
 import shutil
 import time
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 
 from depute import Agent, Limits, Message, load_run, run
@@ -48,19 +49,19 @@ def finished(folder: Path) -> bool:
 
 async def answer(problems: list[dict], args: argparse.Namespace) -> None:
     model, began = resolve(args.model, temperature=0, max_output=256), time.monotonic()
-    await model.open()
-    try:
-        for problem in problems:
-            for name, agent in AGENTS.items():
-                if time.monotonic() - began >= args.seconds:
-                    return
-                if not finished(folder := args.out / name / problem["id"]):
-                    shutil.rmtree(folder, ignore_errors=True)
-                    shown = [Message("user", EXAMPLE), Message("assistant", WORKED[name])]
-                    options = {"model": model, "limits": Limits(steps=2), "run_dir": folder}
-                    await run(agent, problem["question"], history=shown, **options)
-    finally:
-        await model.close()
+    left = product(AGENTS, problems)
+
+    async def work() -> None:
+        for name, problem in left:
+            if time.monotonic() - began >= args.seconds:
+                return
+            if not finished(folder := args.out / name / problem["id"]):
+                shutil.rmtree(folder, ignore_errors=True)
+                shown = [Message("user", EXAMPLE), Message("assistant", WORKED[name])]
+                options = {"model": model, "limits": Limits(steps=2), "run_dir": folder}
+                await run(AGENTS[name], problem["question"], history=shown, **options)
+
+    await asyncio.gather(*(work() for _ in range(args.parallel)))
 
 
 def outcome(folder: Path, truth: str, *, before_critic: bool = False) -> tuple[int, int, int]:
@@ -109,6 +110,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=40)
     parser.add_argument("--model", default="local")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="0 only reports")
+    parser.add_argument("--parallel", type=int, default=1, help="problems at once")
     args = parser.parse_args()
     lines = (args.data / f"{args.split}.jsonl").read_text("utf-8").splitlines()
     problems = [json.loads(line) for line in lines[: args.count]]

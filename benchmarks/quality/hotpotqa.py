@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-ANSWER_FORMAT = "Answer with the name, number, yes or no alone, not a sentence."
+ANSWER_FORMAT = "Give only the answer, in a few words."
 MAX_OUTPUT, MAX_STEPS = 256, 4
 ROWS = ("closed-book", "single", "tree", "smolagents-code", "smolagents-tools")
 
@@ -31,6 +31,7 @@ def main():
     parser.add_argument("--start", type=int, default=0, help="the first question's index")
     parser.add_argument("--count", type=int, default=30)
     parser.add_argument("--seconds", type=float, help="stop after so long")
+    parser.add_argument("--parallel", type=int, default=1, help="questions at once")
     args = parser.parse_args()
     rows = [row for row in args.rows if args.smolagents or not row.startswith("smolagents")]
     finished = asyncio.run(measure(args, rows))
@@ -64,7 +65,7 @@ async def measure(args, rows):
             # In the task itself, which is the one place that every row has.
             answer_format="",
             make_message=lambda task: Message("user", f"{task.question}\n{ANSWER_FORMAT}"),
-            parallel=1,
+            parallel=args.parallel,
             limits=Limits(steps=MAX_STEPS, depth=1),
             total=Limits(seconds=end and end - time.monotonic()),
             on_progress=lambda at, row=row: print(f"{row}: {at.done}/{at.total}", file=sys.stderr),

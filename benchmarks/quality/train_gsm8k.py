@@ -50,6 +50,7 @@ def main() -> None:
     parser.add_argument("--train", type=int, default=100, help="problems to train on")
     parser.add_argument("--test", type=int, default=100, help="problems to test on")
     parser.add_argument("--max-hints", type=int, default=2)
+    parser.add_argument("--parallel", type=int, default=1, help="problems at once")
     args = parser.parse_args()
     try:
         training = train_sync(
@@ -64,7 +65,7 @@ def main() -> None:
             trainer=LoRA(epochs=2, learning_rate=2e-4, batch=4),
             max_hints=args.max_hints,
             limits=Limits(steps=2),
-            parallel=1,
+            parallel=args.parallel,
             on_progress=show,
         )
     except DeputeError as error:

@@ -26,6 +26,8 @@ WEATHER = ToolSpec("weather.get", "The forecast for a city.", PLACE)
 ASK = Message("user", "What is the weather in Oslo?")
 CALL = Message("assistant", calls=(ToolCall("weather.get", '{"city": "Oslo", "days": 1}', "1"),))
 RAIN = Message("tool", "rain", call_id="1")
+RECALL = replace(CALL, calls=(ToolCall("weather.get", '{"city": "Oslo", "days": 2}', "1"),))
+REPORT = replace(RAIN, content="Rain, and then more rain. " * 8)
 STORY = Request("", [Message("user", "Tell a long story about a fox.")])
 EAGER = {"logit_bias": [["<", 100]]}  # begins a call wherever the grammar lets it
 
@@ -96,8 +98,18 @@ async def test_a_keyword_that_no_grammar_can_hold_does_not_free_the_call(tiny, f
         ("auto", [ASK, CALL, RAIN], True),
         ("auto", [ASK, CALL, RAIN, CALL, RAIN], False),
         ("auto", [ASK, CALL, RAIN, CALL, replace(RAIN, content="sun")], True),
+        ("auto", [ASK, CALL, RAIN, RECALL, RAIN], True),
+        ("auto", [ASK, CALL, REPORT, RECALL, REPORT], False),
     ],
-    ids=["auto", "none", "after a result", "going in circles", "polling"],
+    ids=[
+        "auto",
+        "none",
+        "after a result",
+        "going in circles",
+        "polling",
+        "equal values",
+        "reworded",
+    ],
 )
 async def test_calls_are_possible_only_where_they_should_be(tiny, choice, history, calls):
     model = LocalModel(tiny, extra=EAGER, max_output=24)
@@ -232,9 +244,20 @@ print(model._running.server.address, flush=True)
             await asyncio.sleep(0.1)
 
 
-async def test_a_bad_thread_count_is_named(tiny, monkeypatch):
-    monkeypatch.setenv("DEPUTE_LOCAL_THREADS", "many")
-    with pytest.raises(UsageError, match=r"DEPUTE_LOCAL_THREADS.*many"):
+async def test_with_slots_replies_are_written_together_each_in_its_own_window(tiny, monkeypatch):
+    monkeypatch.setenv("DEPUTE_LOCAL_SLOTS", "2")
+    model, order = LocalModel(tiny, max_output=40, context_window=768), []
+    await asyncio.gather(*(model.complete(STORY, lambda _, n=n: order.append(n)) for n in (0, 1)))
+    assert order not in (sorted(order), sorted(order, reverse=True))
+    assert model.context_window == 768
+    with pytest.raises(ContextOverflow):
+        await model.complete(Request("", [Message("user", "fox " * 1000)]))
+
+
+@pytest.mark.parametrize("name", ["DEPUTE_LOCAL_THREADS", "DEPUTE_LOCAL_SLOTS"])
+async def test_a_bad_setting_is_named(tiny, monkeypatch, name):
+    monkeypatch.setenv(name, "many")
+    with pytest.raises(UsageError, match=f"{name}.*many"):
         await LocalModel(tiny, context_window=512).open()
 
 

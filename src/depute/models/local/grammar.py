@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
 
-from depute.core.messages import Json, Message
+from depute.core.messages import Json
 from depute.core.model import Request
-from depute.models.local.turns import CLOSE, MOST_CALLS, OPEN
+from depute.models.local.turns import CLOSE, MOST_CALLS, OPEN, is_circling
 
 _SPACING = {
     "whitespace_flexible": False,
@@ -30,7 +29,7 @@ def grammar(request: Request, end: str) -> str | None:
     rules = [f"answer: {answer}", rf"TEXT: /\s*[^<\s](?s:.*)/ & ~/(?s:.*){OPEN[:5]}(?s:.*)/"]
     if not request.tools or request.tool_choice == "none":
         return _lark("answer", end, rules)
-    if request.tool_choice == "auto" and _circling(request.messages):
+    if request.tool_choice == "auto" and is_circling(request):
         return _lark("answer", end, rules)
     names = [f"tool{index}" for index in range(len(request.tools))]
     for name, tool in zip(names, request.tools, strict=True):
@@ -41,22 +40,6 @@ def grammar(request: Request, end: str) -> str | None:
         f'calls: {_literal(OPEN)} call (", " call){{0,{MOST_CALLS - 1}}} {_literal(CLOSE)}'
     )
     return _lark("calls" if request.tool_choice == "required" else "calls | answer", end, rules)
-
-
-def _circling(messages: Sequence[Message]) -> bool:
-    """Whether the last calls, with their results, all repeat earlier ones of the same task."""
-    seen: set[tuple[str, str]] = set()
-    calls: dict[str, str] = {}
-    news = True
-    for message in messages:
-        if message.role == "user":
-            seen, news = set(), True
-        elif message.role == "assistant":
-            calls, news = {call.id: call.name + call.arguments for call in message.calls}, False
-        elif (outcome := (calls.get(message.call_id, ""), message.content)) not in seen:
-            seen.add(outcome)
-            news = True
-    return not news
 
 
 def _lark(start: str, end: str, rules: list[str]) -> str:

@@ -2,11 +2,11 @@
 
 import asyncio
 import threading
-import weakref
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import aiohttp
 
@@ -66,29 +66,33 @@ class LocalModel(Model):
         given = {**self._sampling, "max_output": max_output, "extra": extra}
         self.settings = {key: value for key, value in given.items() if value is not None}
         self._running: _Running | None = None
-        self._queues: weakref.WeakKeyDictionary[Any, asyncio.Lock] = weakref.WeakKeyDictionary()
+        self._starting: WeakKeyDictionary[Any, asyncio.Lock] = WeakKeyDictionary()
+        self._slots: WeakKeyDictionary[Any, asyncio.Semaphore] = WeakKeyDictionary()
 
     def price(self, usage: Usage) -> float:
         return 0.0
 
     async def open(self) -> None:
-        async with self._queue():
-            await self._start()
+        await self._started()
 
     async def complete(self, request: Request, on_delta: OnDelta | None = None) -> Reply:
-        async with self._queue():
-            running = await self._start()
+        async with self._slot((await self._started()).server):
+            running = await self._started()  # it may have died during the wait
             if running.native:
                 return await running.native.complete(request, on_delta)
             return await self._in_plain_turns(running, request, on_delta)
 
-    def _queue(self) -> asyncio.Lock:
-        """The server answers one request at a time; the others wait here, with no clock running."""
-        return self._queues.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+    def _slot(self, server: "Server") -> asyncio.Semaphore:
+        """Requests that the server has no room for wait here, with no clock running."""
+        return self._slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(server.slots))
+
+    async def _started(self) -> _Running:
+        async with self._starting.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
+            if not (self._running and self._running.server.alive):
+                self._running = await self._start()
+            return self._running
 
     async def _start(self) -> _Running:
-        if self._running and self._running.server.alive:
-            return self._running
         server = await _serve(self._source, self._context)
         facts = await _properties(server)
         self.context_window = facts["default_generation_settings"]["n_ctx"]
@@ -98,8 +102,7 @@ class LocalModel(Model):
         else:
             self.max_output = self.max_output or _SMALL_MODEL_OUTPUT
             self._sampling["temperature"] = self._sampling["temperature"] or 0.0
-        self._running = _Running(server, facts["eos_token"], native)
-        return self._running
+        return _Running(server, facts["eos_token"], native)
 
     async def _in_plain_turns(
         self, running: _Running, request: Request, on_delta: OnDelta | None

@@ -24,8 +24,11 @@ def _start(settings: dict[str, Any]) -> Any:
     # Mapped weights are paged out while the model is idle, and read from disk again mid-reply.
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     params.verbosity = 1  # errors only
-    # Slots share no prefix, so on a CPU one slot and a cache of its past states read the least.
-    params.n_ctx, params.n_parallel, params.cache_ram_mib = settings["context"], 1, 2048
+    params.n_parallel, params.cache_ram_mib = settings["slots"], 2048
+    params.n_ctx = settings["context"] * settings["slots"]
+    if settings["slots"] > 1:  # with one pool, what some slots read and others write is one batch
+        params.kv_unified, params.kv_unified_per_slot = True, settings["context"]
+        params.cache_idle_slots = False
     params.n_batch = params.n_ubatch = 128  # a cancelled request stops between batches
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     return xllamacpp.Server(params)

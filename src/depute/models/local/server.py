@@ -20,12 +20,15 @@ class Server:
 
     def __init__(self, weights: Weights, context: int) -> None:
         self.key = secrets.token_urlsafe(32)
+        # Slots share no prefix, so by default one slot and a cache of its past states read least.
+        self.slots = _setting("DEPUTE_LOCAL_SLOTS", 64) or 1
         settings = {
             "model": str(weights.model),
             "adapter": str(weights.adapter or ""),
             "key": self.key,
             "context": context,
-            "threads": _threads(),
+            "slots": self.slots,
+            "threads": _setting("DEPUTE_LOCAL_THREADS", 512) or _threads(),
         }
         with tempfile.TemporaryFile() as log:
             self._process = process = subprocess.Popen(
@@ -68,12 +71,15 @@ def serve(weights: Weights, context: int) -> Server:
         return server
 
 
+def _setting(name: str, most: int) -> int | None:
+    given = os.environ.get(name, "").strip()
+    if given and not (given.isdecimal() and 0 < int(given) <= most):
+        raise UsageError(f"{name} must be from 1 to {most}, not {given!r}")
+    return int(given) if given else None
+
+
 def _threads() -> int:
     """llama.cpp's own choice is -1, the physical cores; it overlooks a narrowed affinity."""
-    if given := os.environ.get("DEPUTE_LOCAL_THREADS", "").strip():
-        if not given.isdecimal() or not 0 < int(given) <= 512:
-            raise UsageError(f"DEPUTE_LOCAL_THREADS must be from 1 to 512, not {given!r}")
-        return int(given)
     cores = os.cpu_count() or 1
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else cores
     return allowed if allowed <= max(2, cores // 2) else -1

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from depute.core.messages import Json, Message, ToolCall
@@ -15,6 +16,7 @@ MOST_CALLS = 8
 
 _PACKAGE = "depute.models.local"
 _LONGEST_RESTATED = 400  # characters; more would be slow to read twice
+_SHORTEST_PASSAGE = 200  # characters; a shorter result can equal another by chance, as `True` does
 _LOOP = re.compile(r"(.{30,250}?)\1{3}", re.DOTALL)  # matched against the text reversed
 _WORD = re.compile(r"[^\W\d]{4,}")
 _CALL = re.compile(r'(?:, )?\{"name": ("(?:[^"\\]|\\.)*"), "arguments": ')
@@ -62,6 +64,13 @@ def has_tried_everything(request: Request) -> bool:
     return fresh and all(tool.name in called for tool in request.tools)
 
 
+def is_circling(request: Request) -> bool:
+    """Whether the last calls brought only results that this task has had already."""
+    latest = reversed(list(_repeats(request.messages)))
+    repeats = [again for _, again in takewhile(lambda each: each[0].role == "tool", latest)]
+    return bool(repeats) and all(repeats)
+
+
 def read_reply(text: str) -> Message:
     """Part a reply into its text and calls. A call that was cut off keeps its broken JSON."""
     content, opened, rest = text.partition(OPEN)
@@ -98,10 +107,40 @@ class Watcher:
             raise Looping
 
 
+def _repeats(messages: Sequence[Message]) -> Iterator[tuple[Message, bool]]:
+    """Each message, and whether it is a result that came before, since the user last spoke.
+
+    A passage is old however the call was worded; a short value, only if the call was the same.
+    """
+    seen: set[tuple[str, str]] = set()
+    calls: dict[str, str] = {}
+    for message in messages:
+        call = "" if _is_passage(message) else calls.get(message.call_id, "")
+        yield message, message.role == "tool" and (call, message.content) in seen
+        if message.role == "tool":
+            seen.add((call, message.content))
+        elif message.role == "user":
+            seen.clear()
+        else:
+            calls = {call.id: call.name + call.arguments for call in message.calls}
+
+
+def _is_passage(message: Message) -> bool:
+    return len(message.content) >= _SHORTEST_PASSAGE and not message.is_error
+
+
+def _each_passage_once(messages: Sequence[Message]) -> Iterator[Message]:
+    """Reading one again takes as long as the first time, and draws a small model to repeat."""
+    for message, again in _repeats(messages):
+        old = again and _is_passage(message)
+        yield replace(message, content=prompt(_PACKAGE, "same_result")) if old else message
+
+
 def _turns(request: Request) -> Iterator[Message]:
     question, unused = "", {tool.name for tool in request.tools}
     calls: dict[str, ToolCall] = {}
-    for own, group in groupby(request.messages, lambda message: message.role == "assistant"):
+    history = _each_passage_once(request.messages)
+    for own, group in groupby(history, lambda message: message.role == "assistant"):
         messages = list(group)
         if own:
             calls = {call.id: call for message in messages for call in message.calls}

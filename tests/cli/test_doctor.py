@@ -8,6 +8,7 @@ def test_doctor_asks_the_named_model_and_prints_no_key(cli, server, monkeypatch)
     assert (ended.code, len(server.requests)) == (0, 1)
     assert checks(ended)["model"]["detail"] == "openai:big answers"
     assert {"sandbox", "chromium", "extra local"} <= set(checks(ended))
+    assert "extra dev" not in checks(ended)
     assert "OPENAI_API_KEY" in ended.out
     assert "hunter2" not in ended.out
 

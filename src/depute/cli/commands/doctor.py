@@ -147,6 +147,7 @@ def _extras() -> Iterator[Check]:
     for requirement in metadata.requires("depute") or ():
         if found := re.fullmatch(r"([\w.-]+)[^;]*; *extra == .([\w-]+).", requirement):
             needs.setdefault(found[2], []).append(found[1])
+    needs.pop("dev", None)  # for working on Depute, not with it
     for extra, packages in sorted(needs.items()):
         if missing := [name for name in packages if not any(metadata.distributions(name=name))]:
             mend = f"in Depute's folder, run: pip install '.[{extra}]'"

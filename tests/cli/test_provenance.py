@@ -30,7 +30,7 @@ def test_a_setup_survives_json_and_pickle(project):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"format": 2}, "newer"), ({"flags": {"tools": 3}}, "damaged"), ({"seals": []}, "elsewhere")],
+    [({"format": 2}, "newer"), ({"flags": {"tools": 3}}, "damaged")],
 )
 def test_an_entry_that_cannot_be_used_says_why(project, change, message):
     with pytest.raises(UsageError, match=message):

@@ -38,7 +38,7 @@ def reopen(run: RunState, args: argparse.Namespace, *, offline: bool = False) ->
                 "build its agent; pass --agent FILE.py:NAME, and --model if that names none"
             )
         return Setup.from_args(args)
-    recorded = Setup.from_entry(entry, trusted=True)
+    recorded = Setup.from_entry(entry)
     setup = recorded.with_args(args)
     trusted = args.trust or provenance.is_ours(entry)
     if not trusted:

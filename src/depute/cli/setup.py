@@ -113,20 +113,14 @@ class Setup:
         return provenance.sealed(entry)
 
     @classmethod
-    def from_entry(cls, entry: dict[str, Json], *, trusted: bool = False) -> Self:
-        """Raises `UsageError` if the run came from elsewhere and has a `reach`, unless trusted."""
+    def from_entry(cls, entry: dict[str, Json]) -> Self:
+        """What a run says of its flags. See `provenance.is_ours` before acting on them."""
         if entry.get("format") != ENTRY_FORMAT:
             raise UsageError("the run's flags are in a newer format; upgrade Depute to go on")
         try:
-            setup = TypeAdapter(cls).validate_python(entry.get("flags"))
+            return TypeAdapter(cls).validate_python(entry.get("flags"))
         except ValidationError as error:
             raise UsageError("the run's record of its flags is damaged") from error
-        if not trusted and not provenance.is_ours(entry) and (reach := setup.reach()):
-            raise UsageError(
-                f"the run came from elsewhere and would use {', '.join(reach)}; "
-                "if you trust that, go on with it on the command line, adding --trust"
-            )
-        return setup
 
     def reach(self) -> list[str]:
         """The flags that run code, read files or name a server, as a person would type them."""
@@ -148,6 +142,11 @@ class Setup:
         own = users_agent(self._users_agent).model if self._users_agent else None
         root = own.name if isinstance(own, Model) else own or self.model or "local"
         return _is_local(root) or _is_local(self.delegate_model or "")
+
+    @property
+    def greedy(self) -> bool:
+        """Whether the model always picks its likeliest token, as a local one does by default."""
+        return self.temperature == 0 or (self.temperature is None and self.small_model)
 
     @property
     def writes_code(self) -> bool:

@@ -1,11 +1,12 @@
 """Wait for a person: in the process if someone can be asked, else by pausing the run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from depute.core import events as ev
 from depute.core.context import Decision
 from depute.core.errors import Paused, UsageError
+from depute.journal.state import RunState
 from depute.runtime.threads import resolved
 from depute.runtime.tree import Tree
 
@@ -35,13 +36,19 @@ async def wait_for_person(ctx: "AgentContext", request: ev.ApprovalRequested) ->
     return _record(tree, asked, decision)
 
 
+def pending_requests(state: RunState, names: Iterable[str]) -> dict[str, ev.ApprovalRequested]:
+    """What the run waits for, by id. Each of `names` must be among them."""
+    pending = {request.id: request for request in state.approvals}
+    if unknown := [name for name in names if name not in pending]:
+        waiting = f"those that are: {', '.join(pending)}" if pending else "none is"
+        raise UsageError(f"no approval {unknown[0]} is pending; {waiting}")
+    return pending
+
+
 def record_decisions(tree: Tree, decisions: Mapping[str, Decision | bool]) -> None:
-    pending = {request.id: request for request in tree.state.approvals}
-    if unknown := [name for name in decisions if name not in pending]:
-        waiting = ", ".join(pending) or "none"
-        raise UsageError(f"no approval {unknown[0]} is pending; those that are: {waiting}")
+    requests = pending_requests(tree.state, decisions)
     for name, decision in decisions.items():
-        _record(tree, pending[name], decision)
+        _record(tree, requests[name], decision)
 
 
 def _record(

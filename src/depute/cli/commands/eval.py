@@ -83,7 +83,7 @@ def main(args: argparse.Namespace) -> int:
     setup = Setup.from_args(args)
     with reserved_stdout() as out:
         dataset = dataset_from(args)
-        if args.samples > 1 and _repeats_itself(setup):
+        if args.samples > 1 and (setup.greedy or setup.seed is not None):
             note("warning: samples will be alike; give a --temperature above 0, and no --seed")
         with progress_bar(_line) as show:
             work = evaluate(
@@ -92,7 +92,7 @@ def main(args: argparse.Namespace) -> int:
                 scorer=scorer_from(args, dataset),
                 answer_format=args.answer_format,
                 samples=args.samples,
-                parallel=args.parallel or (1 if setup.small_model and not args.dask else 8),
+                parallel=parallel_from(args, setup),
                 total=Limits(args.total_calls, args.total_tokens, args.total_cost, args.total_time),
                 dask=args.dask,
                 retry_failed=args.retry_failed,
@@ -112,9 +112,8 @@ def main(args: argparse.Namespace) -> int:
     return UNFINISHED if summary["unfinished"] else 0
 
 
-def _repeats_itself(setup: Setup) -> bool:
-    greedy = setup.temperature == 0 or (setup.temperature is None and setup.small_model)
-    return greedy or setup.seed is not None
+def parallel_from(args: argparse.Namespace, setup: Setup) -> int:
+    return args.parallel or (1 if setup.small_model and not args.dask else 8)
 
 
 def dataset_from(args: argparse.Namespace, source: str | None = None) -> Dataset:

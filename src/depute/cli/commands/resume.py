@@ -14,6 +14,7 @@ from depute.core.errors import UsageError
 from depute.journal.folders import find_run
 from depute.journal.reader import read_starts
 from depute.journal.state import RunState, load_run
+from depute.runtime.approvals import pending_requests
 from depute.runtime.runs import resume
 
 
@@ -69,11 +70,8 @@ def _decisions(args: argparse.Namespace, state: RunState) -> dict[str, Decision]
     ]
     decisions: dict[str, Decision] = {}
     answered = {name for name, _ in args.answer}
-    pending = {request.id: request for request in state.approvals}
+    pending = pending_requests(state, dict(given))
     for name, decision in given:
-        if name not in pending:
-            waiting = f"those that are: {', '.join(pending)}" if pending else "none is"
-            raise UsageError(f"no approval {name} is pending; {waiting}")
         if decisions.setdefault(name, decision) != decision:
             raise UsageError(f"{name} is decided in two ways; give one of them")
         if pending[name].question and decision.approved and name not in answered:

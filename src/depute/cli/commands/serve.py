@@ -14,7 +14,7 @@ from depute.cli.running import on_signals
 from depute.cli.setup import Setup
 from depute.core.agent import Agent
 from depute.core.errors import UsageError
-from depute.core.messages import Message
+from depute.core.messages import Json, Message
 from depute.journal.state import RunState
 from depute.runtime.options import RunOptions
 from depute.viewer import Viewer
@@ -61,7 +61,7 @@ class FromFlags(Prototype):
         if not run.entry:
             return super().refusal(run)
         if (entry := repr(run.entry)) not in self._refusals:
-            self._refusals[entry] = _refusal(run)
+            self._refusals[entry] = _refusal(run.entry)
         return self._refusals[entry]
 
     def build(self, run: RunState | None, files: Sequence[Path]) -> tuple[Agent, RunOptions]:
@@ -81,15 +81,20 @@ class FromFlags(Prototype):
             return self._setup
         if run.entry["flags"] == self._setup.to_entry()["flags"]:
             return self._setup
-        return Setup.from_entry(run.entry)
+        return _own_setup(run.entry)
 
 
-def _refusal(run: RunState) -> str:
-    entry = run.entry or {}
+def _own_setup(entry: dict[str, Json]) -> Setup:
     if not provenance.is_ours(entry):
-        return "it came from elsewhere; go on with it on the command line, which asks first"
+        raise UsageError(
+            "it came from elsewhere; go on with it on the command line, which asks first"
+        )
+    return Setup.from_entry(entry)
+
+
+def _refusal(entry: dict[str, Json]) -> str:
     try:
-        Setup.from_entry(entry)
+        _own_setup(entry)
     except UsageError as error:
         return str(error)
     return ""

@@ -12,7 +12,13 @@ from typing import Any
 from depute.agents.python_files import load_python
 from depute.cli.batches import progress_bar, until_signal
 from depute.cli.commands.compare import aligned
-from depute.cli.commands.eval import add_dataset_flags, dataset_from, scorer_from, system_of
+from depute.cli.commands.eval import (
+    add_dataset_flags,
+    dataset_from,
+    parallel_from,
+    scorer_from,
+    system_of,
+)
 from depute.cli.flags import add_shared_flags, count, whole
 from depute.cli.main import UNFINISHED
 from depute.cli.output import counted, note, reserved_stdout
@@ -110,8 +116,7 @@ async def _train(args: argparse.Namespace, show: Callable[[Progress], None]) -> 
     system = system_of(setup)
     del system["make_options"]  # each round has a model of its own
     temperature = args.sample_temperature
-    greedy = setup.temperature == 0 or (setup.temperature is None and setup.small_model)
-    if temperature is None and args.samples > 1 and greedy:
+    if temperature is None and args.samples > 1 and setup.greedy:
         temperature = _SAMPLE_TEMPERATURE
     return await train(
         tasks=dataset,
@@ -133,7 +138,7 @@ async def _train(args: argparse.Namespace, show: Callable[[Progress], None]) -> 
         per_task=args.per_task,
         starter=args.starter,
         allow_gaia=args.allow_gaia,
-        parallel=args.parallel or (1 if setup.small_model and not args.dask else 8),
+        parallel=parallel_from(args, setup),
         dask=args.dask,
         on_progress=show,
         **system,

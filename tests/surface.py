@@ -1,25 +1,40 @@
 """List the public surface. `make reference` runs this to write it down, as a list and as a page."""
 
 import argparse
+import ast
 import dataclasses
 import inspect
 import re
+from enum import Enum
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
+from typing import Unpack, get_args, get_origin, is_typeddict
 
 from pydantic import BaseModel
+
+from depute import Event, Tool
 
 ROOT = Path(__file__).resolve().parents[1]
 PROMISED = ROOT / "tests" / "surface.txt"
 REFERENCE = ROOT / "docs" / "reference.md"
 MODULES = """
     depute depute.events depute.models depute.models.local depute.journal depute.documents
-    depute.research depute.sandbox depute.agents depute.bridges.mcp depute.bridges.langchain
-    depute.bridges.otel depute.bridges.kani depute.evals depute.training depute.viewer
-    depute.redel depute.redel.events depute.redel.delegation depute.redel.state
-    depute.redel.tools.browsing depute.redel.server depute.swarm depute.swarm.types
-    depute.swarm.repl
+    depute.research depute.sandbox depute.agents depute.bridges.mcp depute.bridges.mcp_server
+    depute.bridges.langchain depute.bridges.otel depute.bridges.kani depute.evals depute.training
+    depute.viewer
+    depute.redel depute.redel.base_kani depute.redel.config depute.redel.events
+    depute.redel.delegation depute.redel.delegation.delegate_one
+    depute.redel.delegation.delegate_and_wait depute.redel.kanis depute.redel.state
+    depute.redel.tools.browsing depute.redel.tools.email depute.redel.server depute.redel.utils
+    depute.swarm depute.swarm.types depute.swarm.repl depute.swarm.util
 """.split()  # noqa: SIM905
+FACES = ("depute.redel", "depute.swarm")
+HANDED = """
+    AgentState Attempt Comparison Diagnosis Diverged Event Example Exported Failure Job Progress
+    ReDelKani Result Run RunFailed RunState RunSummary Tool Training Unreadable
+""".split()  # noqa: SIM905
+"""Classes that only Depute constructs, as it does its own events."""
 
 
 def exports(module):
@@ -27,43 +42,148 @@ def exports(module):
     return {name: getattr(loaded, name) for name in sorted(loaded.__all__)}
 
 
+@cache
+def homes():
+    """The first public path of each public class."""
+    paths = {}
+    for module in MODULES:
+        for name, thing in exports(module).items():
+            if isinstance(thing, type):
+                paths.setdefault(thing, f"{module}.{name}")
+    return paths
+
+
 def is_ours(thing):
     return getattr(thing, "__module__", "").startswith("depute")
 
 
+def is_handed(kind):
+    if kind.__module__.startswith("depute.swarm"):
+        return False
+    return kind.__name__ in HANDED or issubclass(kind, Event)
+
+
+def is_internal(name, owner):
+    """Whether the docstring of a function or class says so of that argument or attribute."""
+    return bool(re.search(rf"^ +{name}: Internal:", owner.__doc__ or "", re.MULTILINE))
+
+
 def parameters(thing):
-    """Its parameters, or for a record its fields, as `name` or `name=` if it may be left out."""
-    if isinstance(thing, type) and issubclass(thing, BaseModel):
-        return [n if f.is_required() else f"{n}=" for n, f in thing.model_fields.items()]
-    if isinstance(thing, type) and issubclass(thing, dict):
-        return [f"{name}=" for name in thing.__annotations__]
+    """What it can be called with, as `name`, or `name=` if that may be left out."""
+    function = thing
     if isinstance(thing, type):
-        thing = thing.__init__
-    if not inspect.isfunction(thing) or thing.__module__ == "typing":
+        if is_handed(thing):
+            return []
+        if issubclass(thing, BaseModel):
+            return [n if f.is_required() else f"{n}=" for n, f in thing.model_fields.items()]
+        if is_typeddict(thing):
+            return [f"{name}=" for name in thing.__annotations__ if not is_internal(name, thing)]
+        function = thing.__init__
+    if not inspect.isfunction(function) or function.__module__ == "typing":
         return []
-    marks = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
     return [
-        marks.get(p.kind, "") + name + ("" if p.default is p.empty else "=")
-        for name, p in inspect.signature(thing).parameters.items()
-        if name not in ("self", "cls")
+        each
+        for name, parameter in inspect.signature(function).parameters.items()
+        if name not in ("self", "cls") and not is_internal(name, thing)
+        for each in _spelled(parameter)
     ]
 
 
+def _spelled(parameter):
+    """Keywords that no public type names are listed one by one."""
+    if get_origin(parameter.annotation) is Unpack:
+        (keywords,) = get_args(parameter.annotation)
+        if keywords not in homes():
+            return parameters(keywords)
+    mark = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
+    return [mark + parameter.name + ("" if parameter.default is parameter.empty else "=")]
+
+
+def bases(kind):
+    """The public classes whose members it has too."""
+    if not (isinstance(kind, type) and is_ours(kind)):
+        return []
+    protocols = [each for each in homes() if _is_protocol(each) and each is not kind]
+    met = [each for each in protocols if set(members(each)) <= {*dir(kind), *_assigned(kind)}]
+    return [base for base in kind.__mro__[1:] if base in homes()] + met
+
+
+def _is_protocol(kind):
+    return getattr(kind, "_is_runtime_protocol", False)
+
+
+def _inherited(kind):
+    return {name for base in bases(kind) for name in (*members(base), *fields(base))}
+
+
+@cache
 def members(kind):
-    """The public methods and properties that a class of ours defines."""
+    """The public methods and properties that a class of ours adds to its bases'."""
     if not (isinstance(kind, type) and is_ours(kind)):
         return {}
     found = {
         name: member.__func__ if isinstance(member, classmethod | staticmethod) else member
         for name, member in vars(kind).items()
     }
-    fields = {f.name for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else ()
+    listed = {*_inherited(kind), *getattr(kind, "__dataclass_fields__", ())}
     return {
         name: member
         for name, member in found.items()
-        if not name.startswith(("_", "model_")) and name not in fields
-        if inspect.isfunction(member) or isinstance(member, property)
+        if not name.startswith(("_", "model_")) and name not in listed
+        if inspect.isfunction(member) or isinstance(member, property | cached_property)
+        if not (member.__doc__ or "").startswith("Internal:")
     }
+
+
+@cache
+def fields(kind):
+    """What a class declares, and the attributes that its docstring names; for a face, all."""
+    if not (isinstance(kind, type) and is_ours(kind)) or is_typeddict(kind):
+        return []
+    if issubclass(kind, BaseModel):
+        declared = list(kind.model_fields)
+    elif issubclass(kind, Enum):
+        declared = list(kind.__members__)
+    elif dataclasses.is_dataclass(kind):
+        declared = [field.name for field in dataclasses.fields(kind)]
+    else:
+        names = _assigned(kind) if kind.__module__.startswith(FACES) else _documented(kind)
+        declared = [*inspect.get_annotations(kind), *names]
+    return [
+        name
+        for name in dict.fromkeys(declared)
+        if not (name.startswith("_") or name in _inherited(kind) or is_internal(name, kind))
+    ]
+
+
+def _documented(kind):
+    text = re.sub(r"Args:.*?(\n\n|$)", "", kind.__doc__ or "", flags=re.DOTALL)
+    return [name for name in _assigned(kind) if re.search(rf"`{name}`|\n +{name}:", text)]
+
+
+@cache
+def _assigned(kind):
+    nodes = ast.walk(ast.parse(inspect.getsource(kind)))
+    stored = (n for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store))
+    return sorted({node.attr for node in stored if ast.unparse(node.value) == "self"})
+
+
+def readable(kind):
+    """Its fields, and after a dot those of any record in one that has no public name itself."""
+    types = getattr(kind, "__dataclass_fields__", {})
+    return [
+        path
+        for name in fields(kind)
+        for inner in [list(_records_in(types[name].type)) if name in types else []]
+        for path in [name, *(f"{name}.{each}" for record in inner for each in readable(record))]
+    ]
+
+
+def _records_in(annotation):
+    if dataclasses.is_dataclass(annotation) and annotation not in homes():
+        yield annotation
+    for each in get_args(annotation):
+        yield from _records_in(each)
 
 
 def commands():
@@ -85,32 +205,66 @@ def surface():
         lines |= {f"depute {command} {flag}" for a in actions for flag in a.option_strings}
     for module in MODULES:
         for name, thing in exports(module).items():
-            named = {name: thing} | {f"{name}.{n}": each for n, each in members(thing).items()}
-            for path, each in named.items():
-                lines.add(f"{module}.{path}")
-                lines |= {f"{module}.{path}({p.strip('*=')})" for p in parameters(each)}
+            lines |= _lines(f"{module}.{name}", thing)
     return lines
 
 
+def _lines(path, thing):
+    if not isinstance(thing, type):
+        return {path, *(f"{path}({each.strip('*=')})" for each in parameters(thing))}
+    if homes()[thing] != path:
+        return {f"{path} is {homes()[thing]}"}
+    return {
+        path,
+        *(f"{path}({each.strip('*=')})" for each in parameters(thing)),
+        *(f"{path} is a {homes()[base]}" for base in bases(thing)),
+        *(f"{path}.{name}" for name in readable(thing)),
+        *(line for name, each in members(thing).items() for line in _lines(f"{path}.{name}", each)),
+    }
+
+
 def summary(thing):
+    if isinstance(thing, Tool):
+        return f"A tool. {thing.description}"
     own = vars(thing).get("__doc__") if isinstance(thing, type) else getattr(thing, "__doc__", "")
-    ours = is_ours(thing) or isinstance(thing, property)
+    ours = is_ours(thing) or isinstance(thing, property | cached_property)
     text = " ".join((own or "").strip().split("\n\n")[0].split()) if ours else ""
     return "" if re.match(r"\w+\(.*\)$", text) else text.replace("|", r"\|")
 
 
-def row(name, thing, hidden=()):
-    shown = ", ".join(p for p in parameters(thing) if p.rstrip("=") not in hidden)
-    call = f"({shown})" if shown or inspect.isfunction(thing) else ""
-    return f"| `{'await ' * inspect.iscoroutinefunction(thing)}{name}{call}` | {summary(thing)} |"
+def row(name, thing):
+    given = parameters(thing)
+    is_class = isinstance(thing, type)
+    callable_ = given or inspect.isfunction(thing)
+    call = f"({', '.join(given)})" if callable_ else ""
+    text = [summary(thing)]
+    if is_class and (parents := bases(thing)):
+        text.append(f"Extends `{parents[0].__name__}`.")
+    own = {each.rstrip("=") for each in given} if dataclasses.is_dataclass(thing) else ()
+    if is_class and (shown := [each for each in readable(thing) if each not in own]):
+        text.append(f"Fields: {', '.join(f'`{each}`' for each in shown)}.")
+    awaited = "await " * inspect.iscoroutinefunction(thing)
+    return f"| `{awaited}{name}{call}` | {' '.join(filter(None, text))} |"
 
 
 def api_section(module):
     rows = []
     for name, thing in exports(module).items():
         rows.append(row(name, thing))
-        rows += [row(f"{name}.{inner}", member) for inner, member in members(thing).items()]
+        inner = members(thing) if isinstance(thing, type) else {}
+        rows += [row(f"{name}.{each}", member) for each, member in inner.items()]
     return [f"### {module}", "", "| Name | |", "|---|---|", *rows, ""]
+
+
+def event_rows():
+    from depute.core.events import BUILT_IN
+
+    types = {kind: f"`{name}`" for name, kind in BUILT_IN.items()}
+    return [
+        f"| `{name}` | {types.get(kind, '')} | {', '.join(f'`{f}`' for f in fields(kind))} "
+        f"| {summary(kind)} |"
+        for name, kind in exports("depute.events").items()
+    ]
 
 
 def flag_rows(actions):
@@ -143,28 +297,30 @@ def command_sections():
 
 
 def reference():
-    from depute.core.events import BUILT_IN, Event
-
-    native = [m for m in MODULES if not m.startswith(("depute.redel", "depute.swarm"))]
+    native = [m for m in MODULES if not m.startswith(FACES)]
     return "\n".join(
         [
             "# Reference",
             "",
             "Written by `make reference` from the code; `help(NAME)` has each whole docstring. A",
-            "parameter with `=` may be left out. Only what is listed here, and the ReDel and Swarm",
-            "names of [moving](moving.md), is public. Every limit is in [limits](limits.md).",
+            "parameter with `=` may be left out. Every limit is in [limits](limits.md).",
+            "",
+            "Only what this page lists, and the ReDel and Swarm names of [moving](moving.md), is",
+            "public. Anything else may change: other modules, other attributes, and whatever a",
+            'docstring calls "Internal". A class that is shown without parameters is one that',
+            "Depute hands you, or one to subclass; an exception takes its message. The parameters",
+            "of a record, such as `Agent` or `Message`, are also its fields.",
             "",
             "## Python",
             "",
             *(line for m in native if m != "depute.events" for line in api_section(m)),
             "## Events",
             "",
-            "`depute.events` has a class for each type. All have `seq`, `time`, `agent`, `step`",
-            "and `call`.",
+            "The classes of `depute.events`. Each extends `Event`.",
             "",
-            "| Type | |",
-            "|---|---|",
-            *(row(name, kind, Event.model_fields) for name, kind in BUILT_IN.items()),
+            "| Class | `type` in the journal | Fields | |",
+            "|---|---|---|---|",
+            *event_rows(),
             "",
             "## Commands",
             "",

@@ -8,7 +8,7 @@ from tests.surface import PROMISED, REFERENCE, reference, surface
 need(all(map(find_spec, ["kani", "langchain_core", "mcp", "opentelemetry"])), "an extra is missing")
 
 
-def test_no_public_name_argument_flag_or_route_has_gone():
+def test_no_public_name_argument_field_flag_or_route_has_gone():
     assert not set(PROMISED.read_text().splitlines()) - surface()
 
 

@@ -18,7 +18,7 @@ need(find_spec("mcp"), "the mcp extra is not installed")
 
 from mcp import Client, StdioServerParameters  # noqa: E402
 
-from depute.bridges.mcp import McpTools, toolboxes  # noqa: E402
+from depute.bridges.mcp import McpTools  # noqa: E402
 from depute.bridges.mcp_server import as_mcp_server  # noqa: E402
 
 SHOP = {"command": sys.executable, "args": [str(Path(__file__).with_name("shop_server.py"))]}
@@ -59,7 +59,7 @@ async def test_a_tree_shares_one_server_which_ends_with_the_run_and_leaks_no_sec
 
     parts = [call("delegate", task=f"Part {n}") for n in range(3)]
     model = ScriptedModel({"Whole": [parts, "done"], "Part": [child] * 6})
-    result = await run(Agent(model=model, tools=toolboxes(path)), "Whole")
+    result = await run(Agent(model=model, tools=[McpTools(path)]), "Whole")
     assert (result.status, len(seen)) == ("completed", 3)
     [process] = {int(results[0].content) for results in seen}
     with pytest.raises(ProcessLookupError):
@@ -119,7 +119,7 @@ async def test_a_server_that_does_not_start_is_named_with_its_last_words(entry, 
 def test_a_mistake_in_the_file_is_named(tmp_path, text, words):
     (path := tmp_path / "mcp.json").write_text(text)
     with pytest.raises(UsageError, match=words):
-        toolboxes(path)
+        McpTools(path)
 
 
 async def test_a_served_agent_answers_and_reports_a_failed_run_as_an_error():

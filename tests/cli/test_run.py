@@ -52,6 +52,14 @@ def test_a_root_that_can_delegate_has_tools_only_if_asked(cli, server, models, f
     assert (len(server.requests), server.offered(0)) == (1, offered)
 
 
+@pytest.mark.parametrize("models", [[], ["--delegate-model", "openai:small"]])
+def test_a_root_whose_own_limits_forbid_delegating_keeps_its_tools(cli, server, project, models):
+    agent = "from depute import Agent, Limits\nme = Agent(limits=Limits(depth=0))"
+    (project / "mine.py").write_text(agent)
+    cli("run", "hi", "--agent", "mine.py", "--tools", "tools.py", *server.flags, *models)
+    assert server.offered(0) == ["lookup", "pay"]
+
+
 def test_children_have_the_delegate_model_and_the_tools(cli, server):
     flags = ["--delegate-model", "openai:small", "--max-depth", "1", "--tools", "tools.py"]
     assert cli("run", "delegate lookup+a", *server.flags, *flags).out == "A\n"

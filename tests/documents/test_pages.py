@@ -1,4 +1,5 @@
-from depute.documents import convert, links
+from depute.documents import convert
+from depute.documents.markdown import links
 from tests.documents.samples import need_docs
 
 need_docs()

@@ -5,7 +5,8 @@ from functools import partial
 
 import pytest
 
-from depute.documents import Unreadable, attach, convert, convert_async, read
+from depute.documents import Unreadable, attach, convert, read
+from depute.documents.reading import convert_async
 from depute.documents.workers import Errand
 from tests.documents.samples import need_docs, picture
 

@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depute.documents import Row, Unreadable, convert, read_table
+from depute.documents import Unreadable, convert
+from depute.documents.delimited import Row
+from depute.documents.reading import read_table
 from tests.documents.samples import need_docs, saved, workbook
 
 CLEAN = "| name | sum |\n| --- | --- |\n| Zoë Müller | 1,5 |\n| José | 2,5 |"

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depute.documents import Unreadable, convert, decode, links, plain
+from depute.documents import Unreadable, convert
+from depute.documents.markdown import links, plain
+from depute.documents.text import decode
 
 WESTERN = "Le café de Zoë ouvre à 9 h et coûte 5 €.\nIl est fermé en été."
 

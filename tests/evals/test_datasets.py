@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from depute import UsageError
 from depute.evals import Task, load_dataset
+from depute.training.splits import is_gaia_validation
 from tests.support import need
 
 ROWS = [
@@ -156,7 +157,7 @@ def test_gaia_is_found_in_its_folder_in_both_layouts(tmp_path, layout):
     dataset = load_dataset(tmp_path)
     steps, file = ("Open it.", "Look."), folder / "u-1.txt"
     assert list(dataset) == [Task("u-1", "What colour?", "Blue", steps=steps, file=file, level="2")]
-    assert (dataset.scorer, dataset[:1].is_gaia_validation) == ("gaia", True)
+    assert (dataset.scorer, is_gaia_validation(dataset[:1])) == ("gaia", True)
 
 
 def test_gaias_test_set_comes_from_the_hub_with_its_answers_withheld(tmp_path, monkeypatch):
@@ -170,7 +171,7 @@ def test_gaias_test_set_comes_from_the_hub_with_its_answers_withheld(tmp_path, m
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     dataset = load_dataset("gaia:test")
-    assert (dataset[0].answer, dataset.is_gaia_validation) == (None, False)
+    assert (dataset[0].answer, is_gaia_validation(dataset)) == (None, False)
     with pytest.raises(UsageError, match="accept its terms"):
         load_dataset("gaia")
 

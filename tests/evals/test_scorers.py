@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from depute import ToolCall
-from depute.evals import Task, load_dataset, scorer
+from depute.evals import Task, load_dataset
 from depute.evals.bfcl import mismatch, tool_specs
 from depute.evals.intervals import interval, paired_interval, pass_at, sign_test
+from depute.evals.scorers import scorer
 
 
 def value(name, answer, truth, **fields):

@@ -11,8 +11,8 @@ from depute.core.events import ToolFinished
 from depute.core.model import Model
 from depute.core.prompts import prompt
 from depute.core.tools import Toolbox, tool
-from depute.documents import Document, Unreadable, convert_async
-from depute.documents.reading import load
+from depute.documents import Document, Unreadable
+from depute.documents.reading import convert_async, load
 
 _MOST_PICTURES = 8
 

@@ -10,7 +10,7 @@ import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from depute.core.errors import UsageError
-from depute.documents import decode
+from depute.documents.text import decode
 
 T = TypeVar("T")
 Place = tuple[str | int, ...]

@@ -30,7 +30,7 @@ class KaniModel(Model):
 
     Attributes:
         stream: Whether to use the engine's `stream`, if it has one of its own.
-        retries: How often the engine would have retried, if the runtime now does that for it.
+        retries: Internal: how often the engine would have retried, if the runtime does it now.
     """
 
     def __init__(self, engine: Any, *, stream: bool = True) -> None:

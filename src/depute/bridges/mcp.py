@@ -12,7 +12,7 @@ from depute.core.errors import ToolError, UsageError
 from depute.core.messages import Image, as_text
 from depute.core.tools import Tool, Toolbox, ToolResult, tool
 
-__all__ = ["McpTools", "toolboxes"]
+__all__ = ["McpTools"]
 
 _VISIBLE = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -73,11 +73,6 @@ class McpTools(Toolbox):
             safe_to_repeat=read_only,
             approval=self._approval and not read_only,
         )
-
-
-def toolboxes(path: Config) -> list[Toolbox]:
-    """What to add to an agent's tools for the servers in an `mcpServers` file."""
-    return [McpTools(path)]
 
 
 def _link(ctx: Context[Any], server: Server) -> Link:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from depute.agents.checks import throughout_handoffs
 from depute.core.agent import Acting, Agent, Hook
 from depute.core.errors import UsageError
-from depute.core.limits import Limits
+from depute.core.limits import Limits, with_defaults
 from depute.core.model import Model
 from depute.core.tools import ToolSource
-from depute.runtime.definitions import as_child
+from depute.runtime.definitions import Twin
 from depute.runtime.delegation import DelegateOne, DelegateWait
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Assembly:
         agent = throughout_handoffs(agent, equip)
         if name in READY_MADE and setup.small_model and setup.max_depth is None:
             shallow = Limits(depth=1)  # a small model would split its task for ever
-            agent = replace(agent, limits=(agent.limits or shallow).over(shallow))
+            agent = replace(agent, limits=with_defaults(agent.limits, shallow))
         if setup.vote:
             from depute.agents import voting
 
@@ -101,7 +101,7 @@ class Assembly:
             root_tools=agent.root_tools or setup.root_tools,
         )
         model = self._model(setup.delegate_model)
-        return _with_delegate_model(agent, model, setup.max_depth) if model else agent
+        return _with_delegate_model(agent, model) if model else agent
 
     def _users_tools(self) -> list[ToolSource]:
         tools: list[ToolSource] = []
@@ -112,9 +112,9 @@ class Assembly:
                 raise UsageError(f"{path} defines no public function; each one would be a tool")
             tools += found
         for path in self.setup.mcp:
-            from depute.bridges.mcp import toolboxes
+            from depute.bridges.mcp import McpTools
 
-            tools += toolboxes(path)
+            tools.append(McpTools(path))
         if self.setup.ask_user:
             from depute.runtime.conversation import ask_user
 
@@ -161,16 +161,13 @@ class Assembly:
         return self._models[spec]
 
 
-def _with_delegate_model(root: Agent, model: Model, max_depth: int | None) -> Agent:
+def _with_delegate_model(root: Agent, model: Model) -> Agent:
     """Give the root's children a definition of their own, which differs only in its model."""
     specialists = [replace(each, model=each.model or model) for each in root.specialists]
     root = replace(root, specialists=specialists)
     if root.delegate:
         return replace(root, delegate=replace(root.delegate, model=model))
-    child = replace(as_child(root), model=model)
-    # The runtime leaves its tools to a root with a `delegate`, so the rule is kept here.
-    keeps_tools = root.root_tools or root.handoffs or not root.delegation or max_depth == 0
-    return replace(root, delegate=child, tools=root.tools if keeps_tools else ())
+    return replace(root, delegate=Twin.of(root, model))
 
 
 def users_agent(spec: str) -> Agent:

@@ -70,6 +70,7 @@ class Handoff:
 
     @property
     def agent(self) -> "Agent":
+        """Internal: the definition that `to` stands for."""
         return self.to if isinstance(self.to, Agent) else self.to()
 
 

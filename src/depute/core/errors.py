@@ -33,7 +33,12 @@ class LimitReached(DeputeError):
 
 
 class ModelError(DeputeError):
-    """A request to a model failed. The text never holds a key."""
+    """A request to a model failed. The text never holds a key.
+
+    Attributes:
+        retryable: Whether the same request may yet succeed.
+        retry_after: The seconds that the server asked to wait, if it did.
+    """
 
     def __init__(
         self, message: str, *, retryable: bool = False, retry_after: float | None = None

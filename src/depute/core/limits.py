@@ -33,12 +33,13 @@ class Limits:
                 least = "0 or more" if name == "depth" else "above 0"
                 raise UsageError(f"the limit on {name} must be {least}, not {value}")
 
-    def over(self, defaults: "Limits") -> "Limits":
-        """These limits, with `defaults` wherever one is not set."""
-        return Limits(**(defaults._given() | self._given()))
-
     def _given(self) -> dict[str, int]:
         return {f.name: v for f in fields(self) if (v := getattr(self, f.name)) is not None}
 
 
 DEFAULT_LIMITS = Limits(calls=1000, steps=50, depth=8)
+
+
+def with_defaults(limits: Limits | None, defaults: Limits | None) -> Limits:
+    """The limits, with `defaults` wherever one is not set."""
+    return Limits(**((defaults or Limits())._given() | (limits or Limits())._given()))

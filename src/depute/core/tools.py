@@ -58,6 +58,7 @@ class Tool:
 
     Attributes:
         schema: A JSON Schema for the arguments, in place of the function's annotations.
+        parameters: Internal: checks the arguments of a call.
         safe_to_repeat: Whether it may run again when a crash left its outcome unknown.
         approval: Whether a person must allow each call; or a function of the context and the
             arguments, by keyword, that says so.
@@ -81,6 +82,7 @@ class Tool:
 
     @cached_property
     def spec(self) -> ToolSpec:
+        """What a model is told of it."""
         return ToolSpec(self.name, self.description, self.parameters.schema)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

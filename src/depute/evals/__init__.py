@@ -4,9 +4,10 @@ from depute.evals.attempts import Attempt
 from depute.evals.comparison import Comparison, compare
 from depute.evals.datasets import load_dataset
 from depute.evals.evaluating import evaluate, evaluate_sync
-from depute.evals.folders import Evaluation, is_evaluation
+from depute.evals.folders import Evaluation
+from depute.evals.folders import is_evaluation as is_evaluation  # for a benchmark; not public
 from depute.evals.progress import Progress
-from depute.evals.scorers import Score, Scorer, judge, scorer
+from depute.evals.scorers import Score, Scorer, judge
 from depute.evals.tasks import Dataset, Task
 
 __all__ = [
@@ -21,8 +22,6 @@ __all__ = [
     "compare",
     "evaluate",
     "evaluate_sync",
-    "is_evaluation",
     "judge",
     "load_dataset",
-    "scorer",
 ]

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,7 @@ from depute.core.messages import Json, as_text, well_formed
 from depute.evals.layouts import Fields, locate, recognise, reshaper
 from depute.evals.rows import Row, column_key, read_rows
 from depute.evals.tasks import Dataset, Task
+from depute.journal.folders import StrPath
 
 COLUMNS = {
     "id": ("id", "task_id"),
@@ -26,6 +27,12 @@ COLUMNS = {
 }
 _MOST_SHOWN = 10
 _NUMBERING = re.compile(r"\s*(?:step\s*)?\d+[a-z]?[.):](?!\d)\s*", re.I)
+
+
+def as_dataset(tasks: Sequence[Task] | StrPath) -> Dataset:
+    if isinstance(tasks, str | os.PathLike):
+        return load_dataset(tasks)
+    return tasks if isinstance(tasks, Dataset) else Dataset(list(tasks))
 
 
 def load_dataset(

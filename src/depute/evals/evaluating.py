@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ from depute.core.messages import Json, Message
 from depute.evals import scorers
 from depute.evals.attempts import Attempt, Job
 from depute.evals.batch import Batch, run_here
-from depute.evals.datasets import load_dataset
+from depute.evals.datasets import as_dataset
 from depute.evals.exports import export
 from depute.evals.folders import Evaluation, manifest_of, run_name, writing
 from depute.evals.progress import Meter, Progress
@@ -62,12 +61,12 @@ async def evaluate(
         retry_failed: Whether attempts that failed earlier are resumed.
         config: What else must stay the same for results to share a folder.
         make_options: Called once in each process, for options that cannot be pickled.
-        make_message: Makes the message that gives a task.
+        make_message: Internal: makes the message that gives a task.
         options: For each run, so `limits` holds per task; see `RunOptions`.
     """
     check_options(options)
     total = total or Limits()
-    dataset = _as_dataset(tasks)
+    dataset = as_dataset(tasks)
     chosen = scorers.scorer(scorer or dataset.scorer)
     _check(dataset, chosen, samples, parallel)
     if options.get("budget") and (dask or is_metered(total)):
@@ -168,12 +167,6 @@ class _Left:
     def _announce(self) -> None:
         if self._on_progress:
             self._on_progress(self._meter.read())
-
-
-def _as_dataset(tasks: Sequence[Task] | StrPath) -> Dataset:
-    if isinstance(tasks, str | os.PathLike):
-        return load_dataset(tasks)
-    return tasks if isinstance(tasks, Dataset) else Dataset(list(tasks))
 
 
 def _check(dataset: Dataset, scorer: scorers.Scorer, samples: int, parallel: int) -> None:

@@ -35,7 +35,7 @@ def is_evaluation(folder: StrPath) -> bool:
 
 
 class Evaluation:
-    """The results in a folder, finished or not. `manifest` says what was evaluated."""
+    """The results in a `folder`, finished or not. `manifest` says what was evaluated."""
 
     def __init__(self, folder: StrPath) -> None:
         self.folder = Path(folder).expanduser()

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from depute.core.errors import UsageError, needs_extra
 from depute.core.messages import Json
-from depute.documents import decode, read_table
-from depute.documents.reading import load
+from depute.documents.reading import load, read_table
+from depute.documents.text import decode
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 

@@ -19,11 +19,12 @@ from depute.core.tools import ToolResult, tool
 from depute.documents import attach
 from depute.evals.attempts import Attempt, Job
 from depute.evals.bfcl import tool_specs
-from depute.evals.scorers import Scorer
+from depute.evals.scorers import Scorer, grade
 from depute.evals.tasks import Task
-from depute.journal import Result, RunState
+from depute.journal import RunState
 from depute.journal.folders import JOURNAL
 from depute.journal.reader import JournalReader
+from depute.journal.result import Result
 from depute.runtime.budget import Budget
 from depute.runtime.definitions import Definitions
 from depute.runtime.options import RunOptions
@@ -153,7 +154,7 @@ class Runner:
             changes["answer"] = to_jsonable_python(answer, fallback=str)
             changes["vote"] = " ".join(as_text(answer).casefold().split())[:200]
             if task.answer is not None:
-                score = await scorer.grade(task, answer, aside.ask)
+                score = await grade(scorer, task, answer, aside.ask)
                 changes |= {
                     "outcome": "correct" if score.value == 1 else "wrong",
                     "score": score.value,

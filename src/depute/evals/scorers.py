@@ -15,7 +15,7 @@ from depute.core.model import Model
 from depute.core.prompts import prompt
 from depute.evals import bfcl, matching
 from depute.evals.tasks import Task
-from depute.journal import Result
+from depute.journal.result import Result
 
 Ask = Callable[[Agent, str], Awaitable[Result]]
 
@@ -58,15 +58,6 @@ class Scorer:
     check: Callable[[Task], str] = lambda task: ""
     model: Model | str | None = None
 
-    async def grade(self, task: Task, answer: Any, ask: Ask) -> Score:
-        """`ask` runs an agent beside the task's own run, journaled and within the budget."""
-        given = self.function(task, answer)
-        given = await given if inspect.isawaitable(given) else given
-        score = given if isinstance(given, Score) else Score(given)
-        if not hasattr(score.value, "__float__") or not 0 <= score.value <= 1:
-            raise DeputeError(f"it returned {score.value!r}, not a bool or a number from 0 to 1")
-        return replace(score, value=float(score.value))
-
 
 class Verdict(BaseModel):
     reason: str
@@ -74,17 +65,32 @@ class Verdict(BaseModel):
 
 
 class Judge(Scorer):
-    async def grade(self, task: Task, answer: Any, ask: Ask) -> Score:
-        instructions = prompt(__package__, "judge")
-        agent = Agent(
-            "judge", instructions=instructions, model=self.model, output=Verdict, delegation=False
-        )
-        # As JSON, an answer cannot pass its own text off as the reference.
-        case = {"question": task.question, "accepted": _truths(task), "answer": answer[:4000]}
-        result = await ask(agent, as_text(case))
-        if not isinstance(verdict := result.answer, Verdict):
-            raise DeputeError(f"the judge gave no verdict: {result.error}")
-        return Score(float(verdict.verdict == "right"), verdict.reason)
+    """Has its `model` give the verdict, in place of its `function`."""
+
+
+async def grade(scorer: Scorer, task: Task, answer: Any, ask: Ask) -> Score:
+    """`ask` runs an agent beside the task's own run, journaled and within the budget."""
+    if isinstance(scorer, Judge):
+        return await _verdict(scorer, task, answer, ask)
+    given = scorer.function(task, answer)
+    given = await given if inspect.isawaitable(given) else given
+    score = given if isinstance(given, Score) else Score(given)
+    if not hasattr(score.value, "__float__") or not 0 <= score.value <= 1:
+        raise DeputeError(f"it returned {score.value!r}, not a bool or a number from 0 to 1")
+    return replace(score, value=float(score.value))
+
+
+async def _verdict(scorer: Judge, task: Task, answer: Any, ask: Ask) -> Score:
+    instructions = prompt(__package__, "judge")
+    agent = Agent(
+        "judge", instructions=instructions, model=scorer.model, output=Verdict, delegation=False
+    )
+    # As JSON, an answer cannot pass its own text off as the reference.
+    case = {"question": task.question, "accepted": _truths(task), "answer": answer[:4000]}
+    result = await ask(agent, as_text(case))
+    if not isinstance(verdict := result.answer, Verdict):
+        raise DeputeError(f"the judge gave no verdict: {result.error}")
+    return Score(float(verdict.verdict == "right"), verdict.reason)
 
 
 def judge(model: Model | str | None = None) -> Scorer:

@@ -8,8 +8,8 @@ from depute.core.limits import Limits
 from depute.core.messages import Usage
 from depute.evals.attempts import Attempt
 from depute.evals.runner import JUDGE
-from depute.journal import load_run
-from depute.runtime.budget import NOTHING, Amount, Budget
+from depute.journal.state import load_run
+from depute.runtime.budget import NOTHING, Amount, Budget, NestedBudget
 
 _SMALLEST_LEASE = Amount(8, 32_000, 0.25)
 _HEADROOM = 4
@@ -40,7 +40,7 @@ def is_metered(total: Limits) -> bool:
 def budget_of(total: Limits, spent: Amount = NOTHING) -> Budget | None:
     if not is_metered(total):
         return None
-    budget = Budget(total, owner="the evaluation")
+    budget = NestedBudget(total, "the evaluation")
     budget.charge(spent.calls, Usage(spent.tokens, cost=spent.cost))
     return budget
 

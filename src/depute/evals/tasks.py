@@ -68,11 +68,6 @@ class Dataset(Sequence[Task]):
         """The name of the scorer that its benchmark uses, or else `exact`."""
         return _SCORERS.get(self.kind, "exact")
 
-    @property
-    def is_gaia_validation(self) -> bool:
-        """Whether these are GAIA's rows with answers, which only its validation set has."""
-        return self.kind == "gaia" and any(task.answer is not None for task in self)
-
 
 _SCORERS = {
     "bfcl": "bfcl",

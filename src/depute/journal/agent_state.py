@@ -23,14 +23,18 @@ class AgentState:
     """Where one agent stands.
 
     Attributes:
+        path: Its place in the tree, `depth` levels under the root.
+        children: By path; `parent` is `None` for the root.
         name: The definition now in charge.
+        step: Its latest.
+        state: Its typed state, as JSON.
         events: Its events, less those that a `Rewound` took back.
         history: What it remembers. The list only grows; any other change makes a new list.
         tasks: Every task that it was given; `outcomes` has their ends, by the task's step.
         outcome: The end of its latest task, or `None` while that is open.
         usage: All that it paid for itself, over `model_calls` requests.
-        shortened: Whether results in its history were ever shrunk.
-        fork: The fork that changed its instructions or model, if one did.
+        shortened: Internal: whether results in its history were ever shrunk.
+        fork: Internal: the fork that changed its instructions or model, if one did.
     """
 
     def __init__(self, started: ev.AgentStarted, parent: "AgentState | None") -> None:
@@ -58,6 +62,7 @@ class AgentState:
         self._effects: dict[tuple[type[ev.Event], str, str], ev.Event] = {}
 
     def apply(self, event: ev.Event) -> None:
+        """Internal: fold one more event."""
         # Pydantic notes on each object which fields were given. Nothing here asks, and those
         # sets would be half the memory of a large run.
         object.__setattr__(event, "__pydantic_fields_set__", _UNTRACKED)
@@ -73,13 +78,14 @@ class AgentState:
             change(self, event)
 
     def keep_only(self, wanted: Callable[[ev.Event], bool]) -> None:
+        """Internal: fold again, with only the events that are wanted."""
         events = self.events[1:]
         self._reset()
         for event in filter(wanted, events):
             self.apply(event)
 
     def effect(self, kind: type[E], step: int, call: str = "", name: str = "") -> E | None:
-        """What the agent's latest step did at that address, if `step` is its latest."""
+        """Internal: what the latest step did at that address, if `step` is its latest."""
         found: Any = self._effects.get((kind, call, name)) if step == self.step else None
         return found  # type: ignore[no-any-return]
 
@@ -122,6 +128,7 @@ class AgentState:
         return [request for request in asked if self.busy and not self.decision(request)]
 
     def decision(self, request: ev.ApprovalRequested) -> ev.ApprovalDecided | None:
+        """Internal: the reply to a request of the latest step."""
         found = self.effect(ev.ApprovalDecided, request.step, request.call, request.id)
         return found if found and found.seq > request.seq else None
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from pydantic_core import to_jsonable_python
 
@@ -49,27 +49,6 @@ class Result:
     state: Any
     history: list[Message] = field(repr=False)
 
-    @classmethod
-    def of(cls, run: RunState) -> Self:
-        root = run.root
-        return cls(
-            run=run.id,
-            run_dir=run.folder,
-            status=run.status,
-            answer=root.outcome.answer if root and root.outcome else None,
-            error=run.finished.error if run.finished else "",
-            usage=run.usage,
-            model_calls=run.model_calls,
-            agents=len(run.agents),
-            seconds=run.seconds,
-            failures=failures(run),
-            citations=root.citations if root else [],
-            approvals=run.approvals,
-            speaker=root.name if root else "",
-            state=root.state if root else {},
-            history=list(root.history) if root else [],
-        )
-
     def to_dict(self) -> dict[str, Json]:
         """The object that the command line prints for `--json`."""
         shown = {"id", "agent", "name", "arguments", "reason", "question"}
@@ -88,6 +67,27 @@ class Result:
             "citations": [{"source": c.source, "quote": c.quote} for c in self.citations],
             "approvals": [request.model_dump(include=shown) for request in self.approvals],
         }
+
+
+def result_of(run: RunState) -> Result:
+    root = run.root
+    return Result(
+        run=run.id,
+        run_dir=run.folder,
+        status=run.status,
+        answer=root.outcome.answer if root and root.outcome else None,
+        error=run.finished.error if run.finished else "",
+        usage=run.usage,
+        model_calls=run.model_calls,
+        agents=len(run.agents),
+        seconds=run.seconds,
+        failures=failures(run),
+        citations=root.citations if root else [],
+        approvals=run.approvals,
+        speaker=root.name if root else "",
+        state=root.state if root else {},
+        history=list(root.history) if root else [],
+    )
 
 
 def failures(run: RunState) -> list[Failure]:

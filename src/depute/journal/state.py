@@ -21,9 +21,13 @@ class RunState:
     """Where a run stands after the events applied so far.
 
     Attributes:
+        id: What `depute list` shows, with its `title`. Its journal lies in `folder`.
+        limits: Those that hold for the whole tree.
+        started_at: In seconds since the epoch; `updated_at` is the time of its last event.
+        fork: Where it branched from another run, if it did.
         agents: By path, parents before their children.
         usage: What this run paid, over `model_calls` requests. A fork starts from nothing.
-        entry: How to build its agent again, if it began on the command line.
+        entry: Internal: how to build its agent again, if it began on the command line.
         finished: Why it stopped, or `None` if it is running or has crashed.
     """
 
@@ -45,6 +49,7 @@ class RunState:
                 self.apply(event)
 
     def apply(self, event: ev.Event) -> None:
+        """Internal: fold one more event."""
         kind = type(event)
         if change := _CHANGES.get(kind):
             try:

@@ -8,7 +8,7 @@ from depute.core import events as ev
 from depute.core.agent import Agent, Hook
 from depute.core.context import Context
 from depute.core.errors import LimitReached, ModelError, UsageError
-from depute.core.limits import Limits
+from depute.core.limits import Limits, with_defaults
 from depute.core.messages import Json, Message
 from depute.core.model import Model
 from depute.core.prompts import fill, prompt
@@ -80,7 +80,7 @@ class Bridge(Hook):
 
     def options(self) -> RunOptions:
         app = self.app
-        limits = (app.limits or Limits()).over(Limits(depth=max(0, app.max_delegation_depth)))
+        limits = with_defaults(app.limits, Limits(depth=max(0, app.max_delegation_depth)))
         options: RunOptions = {"limits": limits, "listeners": [self._hear]}
         asked = (getattr(m, "retries", None) for m in (self.root_model, self.delegate_model))
         if retries := max(each or 0 for each in asked):

@@ -9,7 +9,8 @@ from depute.core.context import Context
 from depute.core.errors import ToolError, UsageError
 from depute.core.messages import Citation, Json
 from depute.core.tools import Toolbox, ToolResult, tool
-from depute.documents import Unreadable, links
+from depute.documents import Unreadable
+from depute.documents.markdown import links
 from depute.research.checks.quotes import find_quote, folded, readable
 from depute.research.passages import excerpt, pieces, scores
 from depute.research.sources import recorded

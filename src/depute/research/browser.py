@@ -13,7 +13,8 @@ from depute.core.context import Context
 from depute.core.errors import ToolError, UsageError
 from depute.core.messages import Image
 from depute.core.tools import ToolResult, tool
-from depute.documents import Unreadable, convert_async
+from depute.documents import Unreadable
+from depute.documents.reading import convert_async
 from depute.research.browse import Browse
 from depute.research.web import chromium
 from depute.research.web.addresses import shown, web_address

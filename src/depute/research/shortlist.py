@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
-from depute.documents import links
+from depute.documents.markdown import links
 from depute.research.passages import Passage, excerpt, rank, scores, split
 from depute.research.words import keywords, words
 

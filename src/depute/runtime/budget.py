@@ -39,24 +39,53 @@ class Budget:
     """Calls, tokens and money that several runs share: pass one as `budget=` to each.
 
     Attributes:
-        owner: Names it in messages.
         exhausted: Why it refused a request. From then on it only pays for last answers.
     """
 
-    def __init__(
-        self, limits: Limits, *, owner: str = "the shared budget", parent: "Budget | None" = None
-    ) -> None:
-        self.limits = limits
-        self.owner = owner
+    def __init__(self, limits: Limits) -> None:
         self.exhausted = ""
-        self._chain: tuple[Budget, ...] = (self, *parent._chain) if parent else (self,)
-        self._priced = any(level.limits.cost for level in self._chain)
-        self._metered = self._priced or any(level.limits.tokens for level in self._chain)
+        self._limits = limits
+        self._owner = "the shared budget"
+        self._chain: tuple[Budget, ...] = (self,)
         self._taken = NOTHING
         self._lacking = ""
         self._active = 0
         self._queue = Turnstile(1)
         self._changed: asyncio.Future[None] | None = None
+
+    def _lacks(self, amount: Amount) -> str:
+        calls, tokens, cost = self._taken.plus(amount)
+        limits = self._limits
+        if limits.calls and amount.calls > 0 and calls > limits.calls:
+            return f"{limits.calls:,} model calls"
+        if limits.tokens and tokens > limits.tokens:
+            return f"{limits.tokens:,} tokens"
+        return f"${limits.cost:g}" if limits.cost and cost > limits.cost else ""
+
+    async def _may_free_up(self) -> bool:
+        """Wait for a change, unless every agent here waits too, so that none can come."""
+        self._changed = changed = asyncio.get_running_loop().create_future()
+        for _ in range(_HANDOVER):
+            if self._active or changed.done():
+                await changed
+                return True
+            await asyncio.sleep(0)
+        return False
+
+
+class NestedBudget(Budget):
+    """The budget of a run, a subtree or an evaluation: what it spends, those above it spend too."""
+
+    def __init__(self, limits: Limits, owner: str, above: Budget | None = None) -> None:
+        super().__init__(limits)
+        self._owner = owner
+        self._chain += above._chain if above else ()
+        self._priced = any(level._limits.cost for level in self._chain)
+        self._metered = self._priced or any(level._limits.tokens for level in self._chain)
+
+    @property
+    def owner(self) -> str:
+        return self._owner
 
     def charge(self, calls: int, usage: Usage) -> None:
         """Count, at this level alone, what was spent before it was made."""
@@ -69,16 +98,7 @@ class Budget:
                 "limit tokens instead"
             )
 
-    def _lacks(self, amount: Amount) -> str:
-        calls, tokens, cost = self._taken.plus(amount)
-        limits = self.limits
-        if limits.calls and amount.calls > 0 and calls > limits.calls:
-            return f"{limits.calls:,} model calls"
-        if limits.tokens and tokens > limits.tokens:
-            return f"{limits.tokens:,} tokens"
-        return f"${limits.cost:g}" if limits.cost and cost > limits.cost else ""
-
-    def _short_of(self, amount: Amount) -> "Budget | None":
+    def _short_of(self, amount: Amount) -> Budget | None:
         for level in self._chain:
             if level._lacks(amount):
                 return level
@@ -91,16 +111,6 @@ class Budget:
             level._active += active
             if level._changed and not level._changed.done():
                 level._changed.set_result(None)
-
-    async def _may_free_up(self) -> bool:
-        """Wait for a change, unless every agent here waits too, so that none can come."""
-        self._changed = changed = asyncio.get_running_loop().create_future()
-        for _ in range(_HANDOVER):
-            if self._active or changed.done():
-                await changed
-                return True
-            await asyncio.sleep(0)
-        return False
 
 
 class Reservation(NamedTuple):
@@ -119,7 +129,7 @@ class Account:
 
     __slots__ = ("_active", "_in_flight", "_waits", "_working", "budget", "held", "longest_reply")
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: NestedBudget) -> None:
         self.budget = budget
         self.held = NOTHING
         self.longest_reply = LONGEST_REPLY
@@ -204,7 +214,7 @@ class Account:
         reply = model.max_output or self.longest_reply
         while isinstance(room := self.reserve(model, prompt, last=last, reply=reply), Budget):
             if reply <= SHORTEST_REPLY or not self.budget._metered:
-                reason = f"{room.owner} reached its limit of {room._lacking}"
+                reason = f"{room._owner} reached its limit of {room._lacking}"
                 room.exhausted = room.exhausted or reason
                 raise LimitReached(room.exhausted)
             reply = max(SHORTEST_REPLY, reply * 3 // 4)

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from depute.core.agent import Agent, Handoff
 from depute.core.errors import UsageError
+from depute.core.model import Model
 from depute.core.tools import Tool, Toolbox, ToolSource, tool
 from depute.runtime.delegation import specialist_tool
 from depute.runtime.typed import shape_of
@@ -104,6 +105,14 @@ class Definitions:
 def as_child(agent: Agent) -> Agent:
     """The definition, less what belongs to its own answer and its own subtree."""
     return replace(agent, output=None, validators=(), hooks=(), limits=None)
+
+
+class Twin(Agent):
+    """A `delegate` that differs from the default one only in its model."""
+
+    @classmethod
+    def of(cls, agent: Agent, model: Model) -> Self:
+        return cls(**vars(replace(as_child(agent), model=model)))
 
 
 def handoffs_of(agent: Agent) -> list[Handoff]:

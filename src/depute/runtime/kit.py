@@ -9,7 +9,7 @@ from depute.core.context import Context
 from depute.core.messages import as_text
 from depute.core.prompts import fill, prompt
 from depute.core.tools import Tool, Toolbox, ToolResult, tool
-from depute.runtime.definitions import is_toolbox
+from depute.runtime.definitions import Twin, is_toolbox
 from depute.runtime.delegation import DelegateOne
 from depute.runtime.node import Node
 from depute.runtime.threads import resolved
@@ -59,7 +59,8 @@ class Kit:
     def _leaves_tools_to_children(self) -> bool:
         agent, node = self.agent, self.node
         starts_the_run = not node.depth and agent is node.first and not _hands_off(agent)
-        return starts_the_run and self.delegates and not (agent.root_tools or agent.delegate)
+        children_alike = not agent.delegate or isinstance(agent.delegate, Twin)
+        return starts_the_run and self.delegates and children_alike and not agent.root_tools
 
     async def _open_box(self, ctx: "AgentContext", source: Any) -> list[Tool]:
         box: Toolbox = source() if isinstance(source, type) else source.for_agent()

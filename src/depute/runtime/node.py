@@ -11,7 +11,7 @@ from depute.core.limits import Limits
 from depute.core.messages import Message
 from depute.core.model import Model
 from depute.journal.state import AgentState
-from depute.runtime.budget import Account, Budget
+from depute.runtime.budget import Account, NestedBudget
 from depute.runtime.history import Measure
 from depute.runtime.tree import Tree
 
@@ -55,9 +55,11 @@ class Node:
 
     def _take_limits(self, own: Limits) -> None:
         parent = self.parent
-        budget = parent.account.budget if parent else self.tree.options.get("budget")
-        if own is not _NO_LIMITS or not budget:
-            budget = Budget(own, owner=self.path if parent else "the run", parent=budget)
+        if parent and own is _NO_LIMITS:
+            budget = parent.account.budget
+        else:
+            above = parent.account.budget if parent else self.tree.options.get("budget")
+            budget = NestedBudget(own, self.path if parent else "the run", above)
             for spender in self.state.subtree() if parent else [self.tree.state]:
                 budget.charge(spender.model_calls, spender.usage)
         self.account: Account = Account(budget)

@@ -33,7 +33,7 @@ class RunOptions(TypedDict, total=False):
         listeners: Called with each event, on the event loop. One that raises stops the run.
         agents: Definitions that tools hand off to, if resume cannot find them by itself.
         background: Text added to the instructions of a new run's root, whoever is in charge.
-        entry: Kept in the journal, to tell how to build the agent again.
+        entry: Internal: the command line's record of how to build the agent again.
     """
 
     model: Model | str | None

@@ -66,9 +66,22 @@ class Throttle:
         self.concurrency = concurrency
         self.requests_per_minute = requests_per_minute
         self.tokens_per_minute = tokens_per_minute
-        self.slots = Turnstile(concurrency)
-        self._per_request = 60 / requests_per_minute if requests_per_minute else 0.0
-        self._per_token = 60 / tokens_per_minute if tokens_per_minute else 0.0
+        self._pacer = Pacer(self)
+
+
+class Pacer:
+    """Holds requests to a throttle's limits."""
+
+    @staticmethod
+    def of(throttle: Throttle) -> "Pacer":
+        """The one that all who were given that throttle share."""
+        return throttle._pacer
+
+    def __init__(self, throttle: Throttle) -> None:
+        requests, tokens = throttle.requests_per_minute, throttle.tokens_per_minute
+        self.slots = Turnstile(throttle.concurrency)
+        self._per_request = 60 / requests if requests else 0.0
+        self._per_token = 60 / tokens if tokens else 0.0
         self._next = 0.0
 
     async def pace(self, prompt_tokens: int) -> None:

@@ -15,7 +15,7 @@ from depute.core.messages import as_text
 from depute.core.model import Model, OnDelta, Reply, Request
 from depute.core.tools import Tool
 from depute.journal.folders import StrPath, read_blob
-from depute.journal.result import Result
+from depute.journal.result import Result, result_of
 from depute.journal.state import RunState, load_run
 from depute.runtime.archive import Address, Archive
 from depute.runtime.context import AgentContext
@@ -62,7 +62,7 @@ async def replay(
             original.compare_outcomes(session.state)
         finally:
             await session.close()
-    return replace(Result.of(state), answer=result.answer, state=result.state)
+    return replace(result_of(state), answer=result.answer, state=result.state)
 
 
 class _NoModel(Model):

@@ -109,21 +109,21 @@ class Exchange:
             attempt += 1
 
     async def _try(self, model: Model) -> ev.ModelReplied:
-        throttle, account, rank = self.tree.throttle, self.node.account, self.node.rank
+        pacer, account, rank = self.tree.pacer, self.node.account, self.node.rank
         scale = self.tree.models.tokens_per_estimate.get(model.name, 1)
         expected, last = int(self.tokens * max(1, scale)), self.question.purpose == "wrap_up"
         # The slot comes first, so that the budget too is spent depth first.
-        await throttle.slots.enter(rank)
+        await pacer.slots.enter(rank)
         has_slot, room, usage = True, None, None
         try:
             room = account.reserve(model, expected, last=last)
             if isinstance(room, Budget):
-                throttle.slots.leave()
+                pacer.slots.leave()
                 has_slot = False
                 room = await account.wait_for_room(room, rank, model, expected, last=last)
-                await throttle.slots.enter(rank)
+                await pacer.slots.enter(rank)
                 has_slot = True
-            await throttle.pace(expected)
+            await pacer.pace(expected)
             self._announce(model, room.max_output)
             reply = await model.complete(self._request(room.max_output), self._relay())
             usage = self._usage(model, reply)
@@ -131,8 +131,8 @@ class Exchange:
             if isinstance(room, Reservation):
                 account.settle(room, usage)
             if has_slot:
-                throttle.slots.leave()
-        throttle.count_output(usage.output)
+                pacer.slots.leave()
+        pacer.count_output(usage.output)
         event = ev.ModelReplied(**self.at, message=reply.message, usage=usage, finish=reply.finish)
         self.tree.emit(event)
         return event

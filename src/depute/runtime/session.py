@@ -12,16 +12,16 @@ from depute.core.agent import Agent
 from depute.core.collector import collector_paused
 from depute.core.context import Decision
 from depute.core.errors import DeputeError, Invalid, JournalError, UsageError
-from depute.core.limits import DEFAULT_LIMITS, Limits
+from depute.core.limits import DEFAULT_LIMITS, Limits, with_defaults
 from depute.core.messages import Message, well_formed
 from depute.journal.folders import StrPath, folder_for, new_run_id
 from depute.journal.lines import FORMAT
-from depute.journal.result import Result, failures
+from depute.journal.result import Result, failures, result_of
 from depute.journal.writer import JournalWriter
 from depute.runtime import lifecycle
 from depute.runtime.approvals import record_decisions
 from depute.runtime.archive import Archive
-from depute.runtime.budget import Budget
+from depute.runtime.budget import NestedBudget
 from depute.runtime.definitions import Definitions
 from depute.runtime.history import paired
 from depute.runtime.node import Node
@@ -45,8 +45,8 @@ class Session:
         definitions = Definitions(agent, tuple(options.get("agents", ())))
         models = models or Models(agent, options)
         self._fingerprint = definitions.fingerprint()
-        self._limits = (options.get("limits") or Limits()).over(agent.limits or Limits())
-        budget = Budget(self._limits, parent=options.get("budget"))
+        self._limits = with_defaults(options.get("limits"), agent.limits)
+        budget = NestedBudget(self._limits, "the run", options.get("budget"))
         named = [each.model for each in definitions if each.model]
         for model in (agent.model, *named, *filter(None, [options.get("fallback")])):
             budget.check_price(models.get(model))
@@ -84,7 +84,7 @@ class Session:
             format=FORMAT,
             run=self.state.id,
             title=well_formed(title),
-            limits=self._limits.over(DEFAULT_LIMITS),
+            limits=with_defaults(self._limits, DEFAULT_LIMITS),
             entry=tree.options.get("entry"),
             fingerprint=self._fingerprint,
         )
@@ -132,7 +132,7 @@ class Session:
         return bool(seconds and self.state.seconds >= lifecycle.working_time(seconds))
 
     def _new_limits(self) -> Limits:
-        return (self.tree.options.get("limits") or Limits()).over(self.state.limits)
+        return with_defaults(self.tree.options.get("limits"), self.state.limits)
 
     def _resumed(self) -> None:
         tree, state = self.tree, self.state
@@ -223,7 +223,7 @@ class Session:
 
     def _result(self) -> Result:
         """The result, with the answer and the state in the user's own types."""
-        result = Result.of(self.state)
+        result = result_of(self.state)
         definitions = self.tree.definitions
         agent = self.root.agent if self.root else definitions.root
         with suppress(Invalid, UsageError):  # types that have changed since: the JSON stands

@@ -23,7 +23,7 @@ from depute.runtime.archive import Archive
 from depute.runtime.definitions import Definitions
 from depute.runtime.history import BYTES_PER_TOKEN
 from depute.runtime.options import Listener, RunOptions
-from depute.runtime.pacing import Clock, Throttle
+from depute.runtime.pacing import Clock, Pacer, Throttle
 from depute.runtime.threads import Threads
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class Tree:
         self.state = RunState(writer.folder, writer.past)
         self.archive = Archive((), self.state)
         self.original: Original | None = None
-        self.throttle = options.get("throttle") or Throttle()
+        self.pacer = Pacer.of(options.get("throttle") or Throttle())
         self.listeners: list[Listener] = list(options.get("listeners", ()))
         self.clock = Clock(self.state.seconds)
         self.threads = Threads()

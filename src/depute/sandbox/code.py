@@ -68,6 +68,7 @@ class Code:
         object.__setattr__(self, "files", _attachments(self.files))
 
     async def open(self, ctx: Context[Any]) -> Actor:
+        """Internal: start one agent's interpreter."""
         from depute.sandbox.actor import CodeActor
 
         files = [Path(file) for file in self.files]

@@ -46,12 +46,13 @@ class Example:
     learned: frozenset[int]
     source: Source
 
-    def texts(self) -> Iterator[str]:
-        """All that its messages say, the arguments of calls too."""
-        for message in self.messages:
-            yield message.content
-            for call in message.calls:
-                yield from _strings(json.loads(call.arguments))
+
+def texts_of(example: Example) -> Iterator[str]:
+    """All that its messages say, the arguments of calls too."""
+    for message in example.messages:
+        yield message.content
+        for call in message.calls:
+            yield from _strings(json.loads(call.arguments))
 
 
 def examples_of(run: RunState, task: str, dropped: Counter[str]) -> list[Example]:
@@ -64,7 +65,7 @@ def examples_of(run: RunState, task: str, dropped: Counter[str]) -> list[Example
         background = without_hints(agent.started.background) if agent.parent else ""
         for example in _of_agent(run, agent, replace(source, agent=agent.path)):
             seen = background if background in example.instructions else ""
-            if traces.show_in([seen, *example.texts()]):
+            if traces.show_in([seen, *texts_of(example)]):
                 dropped["quotes or mentions a hint"] += 1
             else:
                 examples.append(example)

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depute.core.errors import UsageError
-from depute.evals import Evaluation, Task, is_evaluation
-from depute.journal import find_run, load_run
-from depute.journal.folders import JOURNAL, StrPath
+from depute.evals import Evaluation, Task
+from depute.evals.datasets import as_dataset
+from depute.evals.folders import is_evaluation
+from depute.journal.folders import JOURNAL, StrPath, find_run
+from depute.journal.state import load_run
 from depute.training import splits
 from depute.training.chat_format import EXAMPLES, SOURCES, write_examples
 from depute.training.examples import Example, examples_of
@@ -46,7 +48,7 @@ def export(
         raise UsageError(splits.GAIA)
     if ((folder := Path(out).expanduser().absolute()).parent / RECORD).exists():
         raise UsageError(f"{folder} belongs to a training; choose another folder")
-    apart = KeptApart(words(task.question) for task in splits.as_dataset(test))
+    apart = KeptApart(words(task.question) for task in as_dataset(test))
     dropped = Counter[str]()
     examples = [example for each in found for example in _examples(each, dropped)]
     chosen = select(examples, per_task, apart, dropped)

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from depute.evals import Evaluation
-from depute.journal import load_run
+from depute.journal.state import load_run
 from depute.training.chat_format import line_of
-from depute.training.examples import TURN, Example, examples_of
+from depute.training.examples import TURN, Example, examples_of, texts_of
 from depute.training.words import Phrases, Words, words
 
 PER_TASK = 16
@@ -31,7 +31,7 @@ class KeptApart:
         self._within = Phrases(each for each in self._whole if len(each) >= _SHORT_QUESTION)
 
     def show_in(self, example: Example) -> bool:
-        texts = map(words, (example.instructions, *example.texts())) if self._whole else ()
+        texts = map(words, (example.instructions, *texts_of(example))) if self._whole else ()
         return any(text in self._whole or self._within.occur_in(text) for text in texts)
 
 

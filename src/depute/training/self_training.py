@@ -12,6 +12,7 @@ from depute.core.errors import UsageError
 from depute.core.messages import Json, well_formed
 from depute.core.model import Model
 from depute.evals import Dataset, Scorer, Task, scorers
+from depute.evals.datasets import as_dataset
 from depute.journal.folders import StrPath
 from depute.training import splits
 from depute.training.attempts import Agents, Attempts, Models, OptionsFor, spec_of
@@ -72,13 +73,13 @@ async def train(
     """
     if min(rounds, patience, samples, per_task) < 1 or (max_hints or 0) < 0:
         raise UsageError("rounds, patience, samples and per_task must be 1 or more; max_hints, 0")
-    dataset = splits.as_dataset(tasks)
-    if dataset.is_gaia_validation and not allow_gaia:
+    dataset = as_dataset(tasks)
+    if splits.is_gaia_validation(dataset) and not allow_gaia:
         raise UsageError(splits.GAIA)
     if test is None:
         dataset, held = splits.split(dataset, test_share, split_seed)
     else:
-        held = splits.as_dataset(test)
+        held = as_dataset(test)
     chosen = scorers.scorer(scorer or dataset.scorer)
     splits.check(dataset, held, chosen)
 

@@ -1,15 +1,13 @@
 """Keep the test's tasks apart from the training's, and refuse what must not be trained on."""
 
 import hashlib
-import os
 import random
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from depute.core.errors import UsageError
-from depute.evals import Dataset, Scorer, Task, load_dataset
-from depute.journal.folders import StrPath
+from depute.evals import Dataset, Scorer, Task
 from depute.training.selection import KeptApart
 from depute.training.words import words
 
@@ -19,10 +17,9 @@ GAIA = (
 )
 
 
-def as_dataset(tasks: Sequence[Task] | StrPath) -> Dataset:
-    if isinstance(tasks, str | os.PathLike):
-        return load_dataset(tasks)
-    return tasks if isinstance(tasks, Dataset) else Dataset(list(tasks))
+def is_gaia_validation(dataset: Dataset) -> bool:
+    """Whether these are GAIA's rows with answers, which only its validation set has."""
+    return dataset.kind == "gaia" and any(task.answer is not None for task in dataset)
 
 
 def split(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:

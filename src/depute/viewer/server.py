@@ -30,7 +30,7 @@ class Viewer:
         agent: Answers new chats, and goes on with runs that had the same definitions. Without
             one, runs can be read but not worked on.
         runs: The folder of runs to show, and to put new ones in; by default the usual one.
-        also: More folders of runs to show.
+        also: Internal: more folders of runs to show.
         port: By default any that is free.
         options: For the runs that it starts; see `RunOptions`.
     """

@@ -7,8 +7,9 @@ import aiohttp
 import pytest
 from yarl import URL
 
+from depute import load_run
 from depute.cli import main
-from depute.journal import list_runs, load_run
+from depute.journal import list_runs
 
 SERVE = "import sys; from depute.cli import main; sys.exit(main(['serve', *sys.argv[1:]]))"
 

@@ -7,7 +7,7 @@ from depute.cli.output import note, one_line, printable
 from depute.core.events import Notice
 from depute.journal.reader import read_events
 from depute.journal.redel import import_save
-from depute.journal.result import Result
+from depute.journal.result import result_of
 from depute.journal.state import RunState
 
 
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     folder = import_save(args.save, args.run_dir)
     events = read_events(folder)
-    result = Result.of(RunState(folder, events))
+    result = result_of(RunState(folder, events))
     for event in events:
         if isinstance(event, Notice):
             note(one_line(event.text, 400))

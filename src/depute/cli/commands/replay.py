@@ -8,7 +8,7 @@ from depute.cli.flags import add_shared_flags
 from depute.cli.output import note, reserved_stdout
 from depute.cli.reopening import add_run_argument, add_trust_flag, reopen
 from depute.cli.report import add_json_flag, exit_code, print_result
-from depute.journal.result import Failure, Result
+from depute.journal.result import Failure, result_of
 from depute.journal.state import load_run
 from depute.runtime.replay import Diverged, replay
 
@@ -34,7 +34,7 @@ def main(args: argparse.Namespace) -> int:
         except Diverged as diverged:
             note(error := str(diverged))
             failures = [Failure(diverged.agent, error)]
-            was = Result.of(state)
+            was = result_of(state)
             result = replace(was, status="failed", answer=None, error=error, failures=failures)
         print_result(result, out, as_json=args.json)
     return exit_code(result)

@@ -31,6 +31,6 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _piped_text() -> str:
-    from depute.documents import decode
+    from depute.documents.text import decode
 
     return decode(sys.stdin.buffer.read(), "standard input").strip()

@@ -14,7 +14,7 @@ from depute.core.collector import collector_paused
 from depute.core.errors import UsageError
 from depute.core.messages import as_text
 from depute.journal.diagnosis import diagnose
-from depute.journal.result import Result
+from depute.journal.result import Result, result_of
 from depute.journal.state import AgentState, RunState, load_run
 
 _MOST_WITH_STEPS = 30
@@ -33,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     with collector_paused():
         run = load_run(args.run)
         gc.freeze()  # or the collector would look through it all as soon as it is let go
-    result = Result.of(run)
+    result = result_of(run)
     if args.json:
         findings = [asdict(finding) for finding in diagnose(run).findings]
         print(json.dumps(result.to_dict() | {"title": run.title, "findings": findings}))

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from depute.documents import plain
+from depute.documents.markdown import plain
 
 # Characters that stand for each other. The bars are those between a table's cells.
 _ALIKE = ("'‘’‚‛′`´\"“”„‟″«»‹›", "-‐‑‒–—―−")

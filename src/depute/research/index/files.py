@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depute.core.messages import as_text, well_formed
-from depute.documents import Unreadable, decode, read
+from depute.documents import Unreadable, read
+from depute.documents.text import decode
 
 _CORPUS_SUFFIXES = (".jsonl", ".ndjson")
 _LARGEST_CORPUS = 500_000_000

@@ -11,8 +11,9 @@ from yarl import URL
 from depute.core.context import Context
 from depute.core.errors import UsageError
 from depute.core.messages import Image
-from depute.documents import Unreadable, convert_async, plain
-from depute.documents.reading import Options
+from depute.documents import Unreadable
+from depute.documents.markdown import plain
+from depute.documents.reading import Options, convert_async
 from depute.research.web import client
 from depute.research.web.addresses import Allowed, shown, web_address
 from depute.research.web.chromium import Chromium

@@ -117,7 +117,9 @@ async def test_calls_are_possible_only_where_they_should_be(tiny, choice, histor
     assert bool(reply.message.calls) == calls
 
 
-async def test_a_near_tie_after_a_result_goes_to_the_answer(tiny, monkeypatch):
+async def test_the_first_reply_leans_to_a_call_and_one_after_results_to_the_answer(
+    tiny, monkeypatch
+):
     sent, model = [], LocalModel(tiny, max_output=1)
     client = model._client
     monkeypatch.setattr(model, "_client", lambda s, f, **k: sent.append(f) or client(s, f, **k))
@@ -125,11 +127,14 @@ async def test_a_near_tie_after_a_result_goes_to_the_answer(tiny, monkeypatch):
     for history, tools in [
         ([ASK, CALL, RAIN], [WEATHER]),
         ([ASK], [WEATHER]),
+        ([ASK], []),
         ([ASK, CALL, replace(RAIN, is_error=True)], [WEATHER]),
         ([ASK, CALL, RAIN], [WEATHER, other]),
     ]:
         await model.complete(Request("", history, tools))
-    assert ["logit_bias" in fields for fields in sent] == [True, False, False, False]
+    biases = [dict(fields.get("logit_bias", ())).get("<", 0) for fields in sent]
+    assert biases[0] < 0 < biases[1]
+    assert biases[2:] == [0, 0, 0]
 
 
 async def test_a_grammar_lets_the_model_end_its_text(tiny):

@@ -14,7 +14,14 @@ from depute.core.errors import ModelError, UsageError, needs_extra
 from depute.core.messages import Json, Usage
 from depute.core.model import Model, OnDelta, Reply, Request
 from depute.models.local.grammar import grammar
-from depute.models.local.turns import Looping, Watcher, flatten, has_tried_everything, read_reply
+from depute.models.local.turns import (
+    Looping,
+    Watcher,
+    flatten,
+    has_not_begun,
+    has_tried_everything,
+    read_reply,
+)
 from depute.models.openai_chat import OpenAIChat
 
 if TYPE_CHECKING:
@@ -23,6 +30,8 @@ if TYPE_CHECKING:
 _SMALL_MODEL_OUTPUT = 512  # a minute's writing, after which it has seldom anything to add
 # A call has one first token and an answer has many, so greedy decoding favours calling again.
 _RELUCTANT_TO_CALL = [["<", -2.0]]
+# Asked for a brief answer, a small model gives one from memory, and never looks it up.
+_EAGER_TO_CALL = [["<", 5.0]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +120,8 @@ class LocalModel(Model):
         fields: dict[str, Json] = {"grammar": grammar(request, running.end_token)}
         if has_tried_everything(request):
             fields["logit_bias"] = _RELUCTANT_TO_CALL
+        elif has_not_begun(request):
+            fields["logit_bias"] = _EAGER_TO_CALL
         client = self._client(running.server, fields, stream=True)
         try:
             reply = await client.complete(flatten(request), watcher.add)

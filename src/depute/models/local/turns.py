@@ -57,6 +57,12 @@ def flatten(request: Request) -> Request:
     return Request(_defused("\n\n".join(parts)), turns, max_output=request.max_output)
 
 
+def has_not_begun(request: Request) -> bool:
+    """Whether this is the first reply of all, and it may call a tool."""
+    may_call = bool(request.tools) and request.tool_choice == "auto"
+    return may_call and all(message.role == "user" for message in request.messages)
+
+
 def has_tried_everything(request: Request) -> bool:
     """Whether a good result has just come, and no tool is left that was never called."""
     called = {call.name for message in request.messages for call in message.calls}

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-ANSWER_FORMAT = "Give only the answer, in a few words."
+ANSWER_FORMAT = "The final answer should be a few words, not a sentence."
 MAX_OUTPUT, MAX_STEPS = 256, 4
 ROWS = ("closed-book", "single", "tree", "smolagents-code", "smolagents-tools")
 

@@ -14,7 +14,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from depute.documents import plain, read
+from depute.documents import read
+from depute.documents.markdown import plain
 
 
 def squeezed(markdown: str) -> str:

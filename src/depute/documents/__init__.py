@@ -2,7 +2,6 @@
 
 from depute.documents.attachments import attach
 from depute.documents.document import Document, Unreadable
-from depute.documents.markdown import plain as plain  # for a benchmark; not public
 from depute.documents.reading import convert, read
 
 __all__ = ["Document", "Unreadable", "attach", "convert", "read"]

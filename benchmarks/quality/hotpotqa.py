@@ -18,7 +18,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 ANSWER_FORMAT = "The final answer should be a few words, not a sentence."
-MAX_OUTPUT, MAX_STEPS = 256, 4
+MAX_OUTPUT, MAX_STEPS = 256, 3
 ROWS = ("closed-book", "single", "tree", "smolagents-code", "smolagents-tools")
 
 

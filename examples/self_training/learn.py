@@ -64,7 +64,7 @@ def show(at: Progress) -> None:
 
 def report(training: Training) -> None:
     print(f"before: {training.baseline.score:.0%} of {training.baseline.tasks} unseen tasks")
-    for each in training.rounds:
+    for each in filter(lambda each: each.test, training.rounds):
         solved = ", ".join(f"{lv.solved}/{lv.questions} with {lv.hints}" for lv in each.levels)
         low, high = each.test.gain_interval
         print(
@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-135M-Instruct")
     number("--train", default=60, help="tasks to train on")
     number("--test", default=100, help="unseen tasks")
-    number("--rounds", default=2)
+    number("--rounds", default=1)
     number("--epochs", default=3)
     number("--seed", default=0)
     args = parser.parse_args()

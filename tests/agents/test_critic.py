@@ -2,8 +2,20 @@ import json
 
 import pytest
 
-from depute import Agent, Limits, Message, ModelError, UsageError, replay, resume, run
-from depute.agents import Critic
+from depute import (
+    Agent,
+    Image,
+    Limits,
+    Message,
+    ModelError,
+    Reply,
+    Stop,
+    UsageError,
+    replay,
+    resume,
+    run,
+)
+from depute.agents import Critic, Planner
 from depute.events import Notice
 from depute.models import ScriptedModel
 from tests.sandbox.acting import code, script
@@ -76,3 +88,41 @@ async def test_a_long_record_is_cut_to_fit_and_keeps_its_ends():
 def test_rounds_must_be_positive():
     with pytest.raises(UsageError, match="rounds"):
         Critic(0)
+
+
+@pytest.mark.parametrize(("finish", "status"), [("refusal", "failed"), ("length", "limited")])
+async def test_a_refusal_or_a_fragment_does_not_replace_the_answer_sent_back(finish, status):
+    agent, _ = criticised([unsound("Again.")], max_repairs=0)
+    model = ScriptedModel(["42", Reply(Message("assistant", "Let me re"), finish=finish)])
+    result = await run(agent, "Work.", model=model)
+    assert (result.status, result.answer) == (status, "42")
+
+
+async def test_a_check_that_stops_the_agent_withholds_the_answer_sent_back():
+    def guard(ctx, answer):
+        if answer == "2":
+            raise Stop("not allowed")
+
+    agent, _ = criticised([unsound("Again.")], validators=[guard])
+    assert (await run(agent, "Work.", model=ScriptedModel(["1", "2"]))).answer is None
+
+
+async def test_what_the_answering_step_printed_reaches_the_critic_and_the_model():
+    agent, judge = criticised([unsound("Again."), SOUND], acting=code())
+    model = script("print(6 * 7)\nfinal_answer(42)", "final_answer(42)")
+    result = await run(agent, "Work.", model=model)
+    assert "Output: 42" in judge.requests[0].messages[0].content
+    assert [m.origin for m in model.requests[1].messages[2:]] == ["code", "critic"]
+    assert (await replay(agent, result.run_dir)).answer == 42
+
+
+@pytest.mark.parametrize("rules", ["You are {name}. Use metres.", lambda ctx: "Use metres."])
+async def test_the_critic_and_the_planner_know_the_instructions_and_the_pictures(rules):
+    task = Message("user", "How tall?", images=(Image("image/png", "AAAA"),))
+    model, other = ScriptedModel(["Look.", "3", SOUND]), ScriptedModel([SOUND], name="other")
+    agent = Agent(instructions=rules, hooks=[Planner(), Critic(), Critic(model=other)])
+    await run(agent, task, model=model)
+    plan, _, own, others = (request.messages[0] for request in [*model.requests, *other.requests])
+    assert all("Use metres." in m.content and "{" not in m.content for m in (plan, own, others))
+    assert plan.images == own.images == task.images and "picture" not in own.content
+    assert not others.images and "picture" in others.content

@@ -303,3 +303,28 @@ async def test_blocks_side_by_side_run_together_and_others_are_explained():
     model = ScriptedModel([f"{first}\nThen:\n{second}", f"{first}\n\n{second}", "Done."])
     apart, together = outputs(await run(coder(), "Work.", model=model))
     assert "NameError" in apart and "Only the last code block" in apart and together == "1"
+
+
+@pytest.mark.parametrize(
+    ("last", "answer"),
+    [
+        ("About 42.", "About 42."),
+        (f"So:\n{block('final_answer([42])')}", [42]),
+        ("final_answer(42)", 42),
+        (f"It is 42, by\n{block('6 * 7')}", f"It is 42, by\n{block('6 * 7')}"),
+        (f"So:\n{block('final_answer(x)')}", None),
+        (block("print(1)"), None),
+    ],
+)
+async def test_at_a_limit_code_is_not_taken_for_the_answer(last, answer):
+    model = ScriptedModel([block("x = 1"), last])
+    result = await run(coder("monty"), "Work.", model=model, limits=Limits(steps=1))
+    assert (result.status, result.answer) == ("limited", answer)
+    assert "final_answer" not in model.requests[1].instructions
+    assert "no more code" in model.requests[1].messages[-1].content
+
+
+async def test_a_clean_exit_only_ends_the_step(engine):
+    cells = "print(1)\nraise SystemExit\nprint(2)", "raise SystemExit('bad')"
+    clean, failed = await seen(coder(engine), *cells)
+    assert clean == "1" and "SystemExit: bad" in failed

@@ -51,7 +51,7 @@ class Critic(Hook):
         case = await work_so_far(ctx, self.model, as_text(answer))
         try:
             verdict: Verdict = await ctx.ask(
-                case,
+                [case],
                 purpose="critic",
                 instructions=prompt(__package__, "critic"),
                 output=Verdict,

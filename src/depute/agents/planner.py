@@ -1,7 +1,7 @@
 """A planner that sets out the facts and the steps, and revises them as the work goes on."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from depute.agents.record import work_so_far
@@ -18,7 +18,7 @@ from depute.core.prompts import prompt
 class Planner(Hook):
     """Plans before the first turn, and again at an interval or when the agent is stuck.
 
-    An agent is stuck when two turns in a row got only errors, or the same results.
+    An agent is stuck when two turns in a row got only errors, or had the same calls and results.
 
     Attributes:
         every: The turns between plans; `None` revises only when stuck.
@@ -38,7 +38,8 @@ class Planner(Hook):
     async def before_turn(self, ctx: Context[Any]) -> None:
         if (why := self._occasion(ctx)) is None:
             return
-        messages = [Message("user", f"{await work_so_far(ctx, self.model)}\n\n{why}".rstrip())]
+        work = await work_so_far(ctx, self.model)
+        messages = [replace(work, content=f"{work.content}\n\n{why}".rstrip())]
         if hints := self.hints(ctx) if callable(self.hints) else self.hints:
             lines = "\n".join(
                 f"- {hint}" for hint in ([hints] if isinstance(hints, str) else hints)

@@ -1,34 +1,46 @@
-"""An agent's task and its work on it, as one text for a planner or a critic to read."""
+"""An agent's task and its work on it, as one message for a planner or a critic to read."""
 
 from typing import Any
 
 from depute.core.context import Context
+from depute.core.events import TaskGiven
 from depute.core.messages import Message
 from depute.core.model import Model
+from depute.runtime.kit import given_instructions
 
 _CHARACTERS_PER_TOKEN = 2  # low, to leave room for the instructions and the reply
 _MOST = 60_000
+_LONGEST_INSTRUCTIONS = 2000
 _LOCAL_WINDOW = 8192
+_UNSEEN = " [a picture that only the agent sees]"
 _SPEAKERS = {"plan": "Plan", "critic": "Reviewer", "code": "Output", "summary": "Notes"}
 
 
 async def work_so_far(
     ctx: Context[Any], reader: Model | str | None, answer: str | None = None
-) -> str:
-    """The task, the history without hints, and any answer. Long parts lose their middles."""
+) -> Message:
+    """The user's instructions, the task, the history without hints, and any answer.
+
+    Long parts lose their middles. Only the agent's own model is known to see the task's pictures.
+    """
+    task = next(event.message for event in reversed(ctx.events) if type(event) is TaskGiven)
+    images = task.images if task else ()
+    shown, unseen = ((), images) if reader else (images, ())
+    rules = await given_instructions(ctx)
     room = await _room(ctx, reader or ctx.model)
     messages = [message for message in ctx.history if message.origin != "hint"]
     start = max((i for i, m in enumerate(messages) if _is_task(m, ctx.task)), default=-1)
     earlier, work = messages[: max(start, 0)], messages[start + 1 :]
-    if answer is not None and work and work[-1].content == answer:
+    if answer is not None and work and (work[-1].role, work[-1].content) == ("assistant", answer):
         work.pop()
     parts = [
+        rules and f"The agent's instructions: {_cut(rules, min(room // 6, _LONGEST_INSTRUCTIONS))}",
         earlier and f"Earlier conversation:\n{_lines(earlier, room // 6)}",
-        f"Task: {_cut(ctx.task, room // 3)}",
+        f"Task: {_cut(ctx.task, room // 3)}{_UNSEEN * len(unseen)}",
         work and f"Work so far:\n{_lines(work, room // 2)}",
         answer is not None and f"Proposed answer: {_cut(answer, room // 3)}",
     ]
-    return "\n\n".join(str(part) for part in parts if part)
+    return Message("user", "\n\n".join(str(part) for part in parts if part), images=shown)
 
 
 async def _room(ctx: Context[Any], reader: Model | str) -> int:
@@ -70,7 +82,8 @@ def _line(message: Message) -> str:
     role = {"assistant": "Agent", "tool": f"Result of {message.sender}", "user": "User"}
     calls = [f"{call.name}({call.arguments})" for call in message.calls]
     said = " ".join(filter(None, [message.content, *calls]))
-    return f"{_SPEAKERS.get(message.origin, role[message.role])}: {said}"
+    speaker = _SPEAKERS.get(message.origin, role[message.role])
+    return f"{speaker}: {said}{_UNSEEN * len(message.images)}"
 
 
 def _cut(text: str, size: int) -> str:

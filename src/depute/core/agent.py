@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from depute.core.context import Context, Validator
 from depute.core.errors import UsageError
 from depute.core.limits import Limits
-from depute.core.messages import Message
+from depute.core.messages import Json, Message
 from depute.core.model import Model
 from depute.core.tools import Tool, Toolbox, ToolResult, ToolSource
 
@@ -39,6 +39,12 @@ class Actor(Protocol):
 
     def read(self, text: str) -> str | None:
         """The action in a reply, or `None` if the reply is an answer. May raise `Invalid`."""
+
+    def stated_answer(self, text: str) -> Json:
+        """The answer that a last reply's action states outright, since it is not carried out.
+
+        `None` leaves the reply to be read as prose. Raises `Invalid` if it only meant to act.
+        """
 
     async def act(self, ctx: Context[Any], action: str) -> ToolResult:
         """Carry an action out, reaching tools by `ctx.call`.

@@ -28,6 +28,10 @@ class Stop(DeputeError):
     """Raised by a hook or a validator to fail the agent at once, with the text as the reason."""
 
 
+class DeadEnd(Stop):
+    """A stop that no check asked for, such as a refusal. The agent's best answer so far stands."""
+
+
 class LimitReached(DeputeError):
     """A budget has no room for a request. The text names the limit and whose it is."""
 

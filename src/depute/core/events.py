@@ -318,6 +318,7 @@ class ToolFinished(Event):
         handoff: The name of the definition that takes over.
         updates: Fields of the typed state that the call changed.
         final: Whether `value` is the agent's answer.
+        printed: What an action printed before it gave that answer.
         saved: Its toolbox's name and state, if the toolbox saves any.
         composite: Whether it used children or other tools.
         awaited: The children whose outcomes it read.
@@ -336,6 +337,7 @@ class ToolFinished(Event):
     handoff: str = ""
     updates: dict[str, Json] | None = None
     final: bool = False
+    printed: str = ""
     saved: tuple[str, Json] | None = None
     composite: bool = False
     awaited: tuple[str, ...] = ()

@@ -27,6 +27,7 @@ class ToolResult:
         updates: New values for fields of the typed state.
         files: Files to keep with the run, by name.
         final: Ends the agent, with `value` as its answer.
+        printed: Internal: what an action printed before it gave its answer.
     """
 
     value: Any = ""
@@ -36,6 +37,7 @@ class ToolResult:
     files: Mapping[str, bytes] | None = None
     is_error: bool = False
     final: bool = False
+    printed: str = ""
 
 
 class ToolOptions(TypedDict, total=False):

@@ -158,6 +158,7 @@ def _finished(ctx: "AgentContext", tool: Tool, digest: str, result: ToolResult) 
         handoff=result.agent.name if result.agent else ctx.inner_handoff,
         updates=ctx.updates(result.updates) or None,
         final=result.final,
+        printed=result.printed,
         saved=(box, plain(saved)) if box and saved is not None else None,
         composite=ctx.composite,
         awaited=tuple(ctx.awaited),

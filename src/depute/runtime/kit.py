@@ -84,20 +84,14 @@ class Kit:
             self._restored[name] = result.seq
             self.boxes[name].restore(saved)
 
-    async def instructions(self, ctx: "AgentContext") -> str:
+    async def instructions(self, ctx: "AgentContext", *, may_act: bool) -> str:
         """The system prompt, with what is common to many agents first so that caches hit."""
         agent, node = self.agent, self.node
-        given = agent.instructions
-        if (fork := node.fork) and fork.instructions is not None:
-            given = fork.instructions
-        if given is None:
+        if (given := await given_instructions(ctx)) is None:
             role = "delegate" if node.depth else "root" if self.delegates else "solo"
-            given = prompt(__package__, role)
-        if isinstance(given, str):
-            parts = [fill(given, name=agent.name, time=node.state.tasks[-1].now)]
-        else:
-            parts = [await resolved(given(ctx))]
-        if self.actor:
+            given = prompt(__package__, role, name=agent.name, time=node.state.tasks[-1].now)
+        parts = [given]
+        if self.actor and may_act:
             parts.append(self.actor.describe(list(self.tools.values())))
         if agent.output not in (None, str):
             schema = as_text(shape_of(agent.output).schema)
@@ -111,6 +105,16 @@ class Kit:
             except Exception as error:
                 text = f"{type(part).__name__}.close failed: {error}"
                 self.node.tree.emit(ev.Notice(agent=self.node.path, text=text))
+
+
+async def given_instructions(ctx: Any) -> str | None:
+    """What the user wrote for the agent, filled in; `None` if it has the default."""
+    given = ctx.agent.instructions
+    if (fork := ctx.node.fork) and fork.instructions is not None:
+        given = fork.instructions
+    if isinstance(given, str):
+        return fill(given, name=ctx.agent.name, time=ctx.node.state.tasks[-1].now)
+    return None if given is None else await resolved(given(ctx)) or ""
 
 
 def _hands_off(agent: Agent) -> bool:

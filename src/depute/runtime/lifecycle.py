@@ -6,6 +6,7 @@ from datetime import datetime
 
 from depute.core import events as ev
 from depute.core.errors import (
+    DeadEnd,
     DeputeError,
     Invalid,
     LimitReached,
@@ -99,7 +100,8 @@ async def _attempt(node: Node) -> ev.AgentFinished:
         reason = (
             str(error) if isinstance(error, DeputeError) else f"{type(error).__name__}: {error}"
         )
-        draft = None if isinstance(error, Stop) else _best_so_far(node)
+        withheld = isinstance(error, Stop) and not isinstance(error, DeadEnd)
+        draft = None if withheld else node.best_so_far
         return ev.AgentFinished(status="failed", answer=draft, error=reason)
     finally:
         node.interruptible = False
@@ -130,7 +132,7 @@ async def _wrap_up(node: Node, reason: str, began: float) -> ev.AgentFinished:
     """Stop the work, and ask for the best answer from what the agent has."""
     await _stop_children(node, "limited", reason)
     close_open_calls(node, reason)
-    answer, found = _best_so_far(node), findings(node.state)
+    answer, found = node.best_so_far, findings(node.state)
     # A helper that has not begun has nothing to answer from, so it leaves the budget to others.
     if answer is None and (node.turns or not node.parent or node.state.step == node.step):
         node.step = node.state.step + 1
@@ -143,11 +145,6 @@ async def _wrap_up(node: Node, reason: str, began: float) -> ev.AgentFinished:
     if answer is None and found and node.agent.output in (None, str):
         answer = found
     return ev.AgentFinished(status="limited", answer=answer, error=reason)
-
-
-def _best_so_far(node: Node) -> object:
-    drafts = node.state.of_type(ev.AnswerReviewed, node.state.tasks[-1].step)
-    return drafts[-1].answer if drafts else None
 
 
 async def finish(node: Node, outcome: ev.AgentFinished) -> None:

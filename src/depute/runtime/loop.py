@@ -7,10 +7,10 @@ from depute.core.errors import Invalid, LimitReached
 from depute.core.messages import Message, as_text
 from depute.runtime.context import AgentContext
 from depute.runtime.kit import Kit
-from depute.runtime.repair import repairs_left, validate
+from depute.runtime.repair import check_value, repairs_left
 from depute.runtime.results import answer_calls, hand_off, run_calls
 from depute.runtime.turns import Turn, next_turn
-from depute.runtime.typed import plain, shape_of
+from depute.runtime.typed import plain
 
 _NO_ANSWER: Any = object()
 
@@ -36,7 +36,8 @@ async def take_turns(ctx: AgentContext) -> ev.AgentFinished:
         node.say(turn.message)
         if turn.cut_off:
             error = "its answer was cut off at the model's output limit"
-            return ev.AgentFinished(status="limited", answer=plain(turn.answer), error=error)
+            answer = plain(turn.answer) if (draft := node.best_so_far) is None else draft
+            return ev.AgentFinished(status="limited", answer=answer, error=error)
         answer = await _act(ctx, turn) if turn.calls else turn.answer
         if answer is not _NO_ANSWER and await _passes_review(ctx, answer):
             return ev.AgentFinished(status="completed", answer=plain(answer))
@@ -76,13 +77,11 @@ async def _act(ctx: AgentContext, turn: Turn) -> Any:
 
 async def _final_answer(ctx: AgentContext, result: ev.ToolFinished) -> Any:
     """Check an answer that a call gave. The call has run, so feedback joins the history."""
-    agent = ctx.agent
     since = ctx.node.state.tasks[-1].step
     earlier = {e.step for e in ctx.node.state.of_type(ev.ToolFinished, since) if e.final}
-    repairs_left.set(left := max(0, agent.max_repairs + 1 - len(earlier)))
+    repairs_left.set(left := max(0, ctx.agent.max_repairs + 1 - len(earlier)))
     try:
-        value = shape_of(agent.output).load(result.value) if agent.output else result.value
-        return await validate(ctx, value, agent.validators)
+        return await check_value(ctx, result.value)
     except Invalid as problem:
         if not left:
             raise

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from depute.core import events as ev
 from depute.core.agent import Agent
 from depute.core.limits import Limits
-from depute.core.messages import Message
+from depute.core.messages import Json, Message
 from depute.core.model import Model
 from depute.journal.state import AgentState
 from depute.runtime.budget import Account, NestedBudget
@@ -84,6 +84,12 @@ class Node:
     @property
     def turns(self) -> int:
         return max(0, self.step - self.state.tasks[-1].step - 1)
+
+    @property
+    def best_so_far(self) -> Json:
+        """The last answer to its task that was sent back, if any was."""
+        drafts = self.state.of_type(ev.AnswerReviewed, self.state.tasks[-1].step)
+        return drafts[-1].answer if drafts else None
 
     def child(self, state: AgentState, first: Agent | None = None) -> "Node":
         """The node of a child that the journal has; its definition is found by name if need be."""

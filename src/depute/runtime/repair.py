@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from depute.core import events as ev
 from depute.core.context import Validator
-from depute.core.errors import Invalid, Stop
+from depute.core.errors import DeadEnd, Invalid
 from depute.core.messages import Json, Message
 from depute.core.prompts import prompt
 from depute.runtime.mending import mend_json
@@ -43,7 +43,7 @@ async def ask_until_valid(
         repairs_left.set(left)
         try:
             if reply.finish == "refusal":
-                raise Stop(f"the model refused: {reply.message.content or 'it gave no reason'}")
+                raise DeadEnd(f"the model refused: {reply.message.content or 'it gave no reason'}")
             return await check(ctx, reply)
         except Invalid as problem:
             feedback = str(problem)
@@ -85,6 +85,13 @@ async def check_answer(
     elif not value.strip():
         raise Invalid(CUT_OFF if reply.finish == "length" else "Your reply was empty.")
     return await validate(ctx, value, validators)
+
+
+async def check_value(ctx: "AgentContext", value: Json) -> Any:
+    """The same for an answer that a call or an action gave."""
+    agent = ctx.agent
+    value = shape_of(agent.output).load(value) if agent.output else value
+    return await validate(ctx, value, agent.validators)
 
 
 async def validate(ctx: "AgentContext", value: Any, validators: Sequence[Validator]) -> Any:

@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING
 
 from depute.core import events as ev
-from depute.core.errors import Stop
+from depute.core.errors import DeadEnd
 from depute.core.messages import Message, ToolCall, as_text
 from depute.runtime.calls import make_call
 from depute.runtime.definitions import handoffs_of
@@ -61,8 +61,10 @@ def answer_calls(node: Node, asked: Message, results: list[ev.ToolFinished]) -> 
     """Add each result to the history; that of an action comes as the user's message."""
     for call, result in zip(asked.calls, results, strict=False):
         node.say(_result_message(call, result))
-    if not asked.calls and not (result := results[0]).final:
-        text = as_text(result.value) or "(no output)"
+    if asked.calls:
+        return
+    result = results[0]
+    if text := result.printed if result.final else as_text(result.value) or "(no output)":
         node.say(Message("user", text, images=result.images, sender=result.name, origin="code"))
 
 
@@ -98,7 +100,7 @@ def hand_off(ctx: "AgentContext", name: str) -> None:
     taker = ctx.handoffs.get(name) or node.tree.definitions.find(name, giver)
     chain = [event.to for event in node.state.of_type(ev.HandedOff, node.state.tasks[-1].step)]
     if Counter(pairwise(chain))[giver.name, name] >= MOST_REPEATED_HANDOFFS:
-        raise Stop(
+        raise DeadEnd(
             f"the conversation is going in circles: {giver.name} has handed off to {name} "
             f"{MOST_REPEATED_HANDOFFS} times on one task; make their instructions say who answers"
         )

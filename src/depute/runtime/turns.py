@@ -11,7 +11,14 @@ from depute.runtime import compaction
 from depute.runtime.guards import Call
 from depute.runtime.kit import ACTION
 from depute.runtime.mending import calls_in_text
-from depute.runtime.repair import CUT_OFF, ask_until_valid, check_answer, read_json, repairs_left
+from depute.runtime.repair import (
+    CUT_OFF,
+    ask_until_valid,
+    check_answer,
+    check_value,
+    read_json,
+    repairs_left,
+)
 from depute.runtime.sending import Question
 from depute.runtime.tree import NO_TOOLS
 from depute.runtime.typed import shape_of
@@ -48,21 +55,22 @@ async def next_turn(ctx: "AgentContext") -> Turn:
 async def last_turn(ctx: "AgentContext", reason: str, found: str) -> Turn:
     """Ask for the best answer from what the agent has, with the request that it kept back."""
     question = await _question(ctx, "wrap_up")
-    text = f"{found}\n\n{prompt(__package__, 'wrap_up', reason=reason)}".lstrip()
+    means = "code" if ctx.kit.actor else "tools"
+    text = f"{found}\n\n{prompt(__package__, 'wrap_up', reason=reason, means=means)}".lstrip()
     request = Message("user", text, origin="limit")
     question.extra, question.tool_choice = (request,), "none"
     try:
-        return await ask_until_valid(ctx, question, _read_answer, 0)
+        return await ask_until_valid(ctx, question, _read_last, 0)
     except (LimitReached, ContextOverflow):
         brief = Message("user", compaction.digest(ctx), origin="summary")
         short = replace(question, extra=(brief, request), with_history=False, tools=NO_TOOLS)
-        return await ask_until_valid(ctx, short, _read_answer, 0)
+        return await ask_until_valid(ctx, short, _read_last, 0)
 
 
 async def _question(ctx: "AgentContext", purpose: str) -> Question:
     kit, output = ctx.kit, ctx.agent.output
     schema = None if output in (None, str) or kit.actor else shape_of(output).schema
-    instructions = await kit.instructions(ctx)
+    instructions = await kit.instructions(ctx, may_act=purpose == "turn")
     return Question(purpose, ctx.model, instructions, (), True, kit.offered, "auto", schema)
 
 
@@ -96,6 +104,14 @@ async def _read_answer(ctx: "AgentContext", reply: ev.ModelReplied) -> Turn:
     private = None if said.calls else said.private
     message = Message("assistant", as_text(answer), sender=agent.name, private=private)
     return Turn(message, [], answer, cut_off=reply.finish == "length")
+
+
+async def _read_last(ctx: "AgentContext", reply: ev.ModelReplied) -> Turn:
+    actor = ctx.kit.actor
+    if not actor or (stated := actor.stated_answer(reply.message.content)) is None:
+        return await _read_answer(ctx, reply)
+    answer = await check_value(ctx, stated)
+    return Turn(Message("assistant", as_text(answer), sender=ctx.agent.name), [], answer)
 
 
 def _read_calls(

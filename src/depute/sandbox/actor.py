@@ -2,20 +2,20 @@
 
 import ast
 import base64
-import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from depute.core.context import Context
-from depute.core.errors import Invalid, Stop
+from depute.core.errors import DeadEnd, Invalid
 from depute.core.events import ToolFinished
-from depute.core.messages import Image
+from depute.core.messages import Image, Json
 from depute.core.prompts import prompt
 from depute.core.tools import Tool, ToolResult
-from depute.sandbox import past
+from depute.sandbox import past, worker
 from depute.sandbox.cell import Call, Cell, Interpreter, Killed, Output, Returned
-from depute.sandbox.fences import find_action, has_unrun_code, looks_like_code
+from depute.sandbox.fences import find_action, has_unrun_code, looks_like_code, nodes_of
 from depute.sandbox.functions import arguments_of, by_function_name, identifier, stub
 
 if TYPE_CHECKING:
@@ -65,6 +65,17 @@ class CodeActor:
             not ctx.turns and ctx.repairs_left == ctx.agent.max_repairs > 0
         ):
             raise Invalid(prompt(__package__, "no_code"))
+        return None
+
+    def stated_answer(self, text: str) -> Json:
+        code = find_action(text)
+        answers = [node for node in nodes_of(code or text.strip()) if _is_answer(node)]
+        if len(answers) == 1:  # among several, only running the code would choose
+            with suppress(ValueError, TypeError):
+                if (stated := ast.literal_eval(answers[0].args[0])) is not None:
+                    return worker.plain(stated)
+        if answers or (code and text.lstrip().startswith(("```", "~~~", "<code>"))):
+            raise Invalid("No more code can run. Give the answer itself.")
         return None
 
     def _advise_on_imports(self, code: str) -> None:
@@ -145,17 +156,18 @@ class CodeActor:
         try:
             await interpreter.start()
         except Killed as killed:
-            raise Stop(f"the sandbox did not start: {killed}") from None
+            raise DeadEnd(f"the sandbox did not start: {killed}") from None
         return interpreter
 
     def _report(self, cell: Cell, results: list[ToolFinished], changes: list[str]) -> ToolResult:
+        printed = str(cell.output).rstrip()
         if answers := cell.answers or [result.value for result in results if result.final]:
-            return ToolResult(answers[0], files=cell.files, final=True)
+            return ToolResult(answers[0], files=cell.files, final=True, printed=printed)
         error = Output(self._output)
         error.add(cell.error)
         lines = [
             changes and prompt(__package__, "diverged", changes="; ".join(changes)),
-            str(cell.output).rstrip(),
+            printed,
             str(error),
             cell.files and f"Files saved: {', '.join(cell.files)[:1000]}",
             cell.unkept and f"{cell.unkept} more files are too large or too many to keep.",
@@ -194,12 +206,15 @@ def _images(files: dict[str, bytes]) -> list[Image]:
     ]
 
 
+def _is_answer(node: ast.AST) -> TypeGuard[ast.Call]:
+    match node:
+        case ast.Call(func=ast.Name(id="final_answer"), args=[_]):
+            return True
+    return False
+
+
 def _imported(code: str) -> set[str]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(code)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return set()  # running it gives the better message
+    nodes = nodes_of(code)
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
     return {name.partition(".")[0] for name in names}

@@ -1,7 +1,9 @@
 """Find the action in a reply: its last Python block, outside any thinking."""
 
+import ast
 import re
 import textwrap
+import warnings
 
 _PYTHON = re.compile(r"i?py(thon)?[\d.]*|tool_code|code", re.IGNORECASE)
 _OPENING = re.compile(
@@ -37,6 +39,15 @@ def looks_like_code(reply: str) -> bool:
     """Whether a reply with no action seems to have meant one."""
     said = reply.rpartition("</think>")[2]
     return bool(_UNFENCED.search(said)) or said.rstrip().endswith(":")
+
+
+def nodes_of(code: str) -> list[ast.AST]:
+    """Its syntax tree, flat. Code that does not parse has none: running it says why."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return list(ast.walk(ast.parse(code)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
 
 
 def _blocks(reply: str) -> list[tuple[str, str]]:

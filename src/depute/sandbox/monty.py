@@ -125,7 +125,8 @@ class Monty:
             # After one of its limits, Monty promises nothing about its heap.
             if isinstance(error.exception(), MemoryError):
                 raise Killed(f"it ran out of memory ({error})") from None
-            if not (cell.answers and isinstance(error.exception(), SystemExit)):
+            end = error.exception()
+            if not (isinstance(end, SystemExit) and str(end) in ("", "None", "0")):
                 cell.error = self._traceback(error)
 
     async def _timed(self, step: Any) -> Any:

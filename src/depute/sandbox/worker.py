@@ -185,9 +185,13 @@ def execute(code: str, name: str, variables: "dict[str, Any]") -> None:
     """Run a cell, and print its last value as a prompt would."""
     tree: Any = compile(code, name, "exec", _ast.PyCF_ONLY_AST)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
-    exec(compile(tree, name, "exec"), variables)
-    if last:
-        value = eval(compile(_ast.Expression(last.value), name, "eval"), variables)
+    try:
+        exec(compile(tree, name, "exec"), variables)
+        value = last and eval(compile(_ast.Expression(last.value), name, "eval"), variables)
+    except SystemExit as end:
+        if end.code not in (None, 0):
+            raise
+    else:
         if value is not None:
             print(repr(value))
 

@@ -17,6 +17,7 @@ from openai.types.chat import ChatCompletion
 from pydantic import BaseModel
 
 from depute import ModelError, UsageError, load_run
+from depute.core.events import ModelRequested
 from depute.journal import list_runs
 from depute.swarm import Agent, Result, Swarm
 from depute.swarm.repl import run_demo_loop
@@ -287,14 +288,40 @@ def test_rich_types_are_described_and_validated():
     assert '"items.0"' in refused
 
 
-def test_agents_that_hand_off_in_circles_are_stopped_with_a_warning():
-    def onward():
-        return agent
+def test_a_model_that_a_function_chooses_is_asked_and_journaled(served):
+    def think_harder():
+        agent.model = "big"
 
-    agent = Agent(functions=[onward])
+    agent = Agent(functions=[think_harder])
+    swarm, bodies = served(calls(("think_harder", {})), "Ok")
+    swarm.run(agent, HI)
+
+    assert [body["model"] for body in bodies] == ["gpt-4o", "big"]
+    asked = load_run(list_runs()[0].folder).root.of_type(ModelRequested)
+    assert [event.model for event in asked] == ["openai:gpt-4o", "openai:big"]
+
+
+def stage(instructions, following):
+    def onward():
+        return following()
+
+    return Agent(instructions=instructions, functions=[onward])
+
+
+def test_agents_that_hand_off_in_circles_are_stopped_with_a_warning():
+    ping, pong = stage("Ping.", lambda: pong), stage("Pong.", lambda: ping)
     with pytest.warns(UserWarning, match="circles"):
-        response = double(*(calls(("onward", {})) for _ in range(20))).run(agent, HI)
+        response = double(*(calls(("onward", {})) for _ in range(20))).run(ping, HI)
     assert response.messages[-1]["role"] == "tool"
+
+
+@pytest.mark.parametrize("stride", [0, 1], ids=["itself", "namesakes"])
+def test_an_agent_that_returns_itself_or_a_namesake_is_no_circle(stride):
+    stages = [stage(f"Stage {n}.", lambda n=n: stages[n + stride]) for n in range(9)]
+    response = double(*(calls(("onward", {})) for _ in range(8)), "Done.").run(stages[0], HI)
+
+    assert (said(response)[-1], response.agent) == ("Done.", stages[8 * stride])
+    assert {message["sender"] for message in response.messages[::2]} == {"Agent"}
 
 
 def test_a_mistake_in_the_program_is_named():

@@ -6,7 +6,7 @@ import math
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from depute.core import events as ev
@@ -50,6 +50,7 @@ class Episode(Hook):
     error: Exception | None = None
     _updates: dict[Any, Any] = field(default_factory=dict)
     _values: dict[str, str] = field(default_factory=dict)
+    _met: dict[str, list[Agent]] = field(default_factory=dict)
     _next_agent: Agent | None = None
     _model_failed = False
     _blank: dict[str, Json] | None = None
@@ -71,7 +72,7 @@ class Episode(Hook):
 
     def _check(self, outcome: Outcome) -> None:
         if self._blank is not None:  # asking again did not help, so the empty reply stands
-            self.transcript.add(Message("assistant", sender=self.agent.name), self._blank)
+            self.transcript.add(Message("assistant"), self._blank, self.agent.name)
         elif self.error:
             raise self.error
         elif outcome.status == "interrupted" or self._model_failed:
@@ -84,13 +85,28 @@ class Episode(Hook):
     def _define(self, agent: Agent) -> Definition:
         specs = {(spec := signature_of(each).spec)["name"]: spec for each in agent.functions}
         return Definition(
-            agent.name if agent.name.strip() else "Agent",
+            self._unique_name(agent),
             instructions=self._instructions,
-            model=_Completions(self, self.model_override or agent.model),
+            model=self._completions,
             tools=[self.tool(**spec) for spec in specs.values()],
             delegation=False,
             hooks=[self],
         )
+
+    def _unique_name(self, agent: Agent) -> str:
+        """The runtime tells agents apart by name, which Swarm's need not have."""
+        name = agent.name.strip() or "Agent"
+        if agent not in (namesakes := self._met.setdefault(name, [])):
+            namesakes.append(agent)
+        return f"{name} ({place + 1})" if (place := namesakes.index(agent)) else name
+
+    @cached_property
+    def _completions(self) -> Model:
+        return _Completions(self)
+
+    @property
+    def model(self) -> str:
+        return self.model_override or self.agent.model
 
     async def before_turn(self, ctx: Context[Any]) -> None:
         self._end_batch()
@@ -141,10 +157,11 @@ class Episode(Hook):
         except Exception as error:
             raise ToolError(f"Error: {type(error).__name__}: {error}") from error
         self._updates.update(result.context_variables)
+        taker = result.agent if result.agent != (self._next_agent or self.agent) else None
         self._next_agent = result.agent or self._next_agent
         ctx = current.get()  # the runtime would put words of its own in an empty value's place
         self._values[ctx.history[-1].calls[int(ctx.call_id)].id] = result.value
-        return ToolResult(result.value, agent=self._define(result.agent) if result.agent else None)
+        return ToolResult(result.value, agent=self._define(taker) if taker else None)
 
     def _hear(self, event: ev.Event) -> None:
         if isinstance(event, ev.ModelReplied) and not event.message.calls:
@@ -153,17 +170,17 @@ class Episode(Hook):
             self._model_failed = True
         elif isinstance(event, ev.MessageAdded):
             self._blank, self._model_failed = None, False
-            added = self.transcript.add(event.message, self.raw)
+            added = self.transcript.add(event.message, self.raw, self.agent.name)
             added["content"] = self._values.pop(event.message.call_id, added["content"])
             debug_print(self.debug, "message:", added)
 
-    def body(self, request: Request, model: str) -> dict[str, Json]:
+    def body(self, request: Request) -> dict[str, Json]:
         """The keywords that Swarm gives its client."""
         agent = self.agent
         specs = [{"type": "function", "function": signature_of(f).spec} for f in agent.functions]
         system = {"role": "system", "content": request.instructions}
         body = {
-            "model": model,
+            "model": self.model,
             "messages": [system, *map(self.transcript.wire, request.messages)],
             "tools": specs or None,
             "tool_choice": "none" if specs and request.tool_choice == "none" else agent.tool_choice,
@@ -194,25 +211,37 @@ class _AnyObject:
 
 
 class _Completions(Model):
-    def __init__(self, episode: Episode, model: str) -> None:
-        self.name = f"openai:{model}"
-        self._episode, self._model = episode, model
-        self._direct = None if episode.client else Direct(model, stream=episode.stream)
+    """Whichever model the agent in charge names at the time."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._episode = episode
+        self._opened: dict[str, Direct] = {}
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return f"openai:{self._episode.model}"
+
+    @property
+    def _direct(self) -> Direct | None:
+        return self._opened.get(self.name)
 
     async def open(self) -> None:
-        if self._direct:
-            await self._direct.open()
+        if not (self._episode.client or self._direct):
+            direct = Direct(self._episode.model, stream=self._episode.stream)
+            await direct.open()
+            self._opened[self.name] = direct
 
     async def close(self) -> None:
-        if self._direct:
-            await self._direct.close()
+        while self._opened:
+            await self._opened.popitem()[1].close()
 
     def price(self, usage: Usage) -> float | None:
         return self._direct.price(usage) if self._direct else None
 
     async def complete(self, request: Request, on_delta: OnDelta | None = None) -> Reply:
         episode = self._episode
-        reply = await self._send(episode.body(request, self._model))
+        await self.open()
+        reply = await self._send(episode.body(request))
         if not reply.message.calls:  # an answer that is cut off or refused is returned as it is
             return replace(reply, finish="stop")
         tools = current.get().kit.tools

@@ -33,7 +33,7 @@ class Transcript:
         self._dicts[id(message)] = (message, fields)
         return message
 
-    def add(self, message: Message, raw: Mapping[str, Json]) -> dict[str, Json]:
+    def add(self, message: Message, raw: Mapping[str, Json], sender: str) -> dict[str, Json]:
         """Take a message that joined the history. `raw` is the reply that it came from."""
         fields = _fields(message)
         if message.role == "tool":
@@ -44,7 +44,7 @@ class Transcript:
             ):
                 call.update({key: value for key, value in given.items() if key not in call})
             blank = "" if raw.get("content") == "" else None
-            fields = {"function_call": None, **raw, **fields, "sender": message.sender}
+            fields = {"function_call": None, **raw, **fields, "sender": sender}
             fields["content"] = message.content or blank
         self._dicts[id(message)] = (message, fields)
         self.added.append(fields)

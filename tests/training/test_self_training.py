@@ -97,6 +97,22 @@ async def test_examples_that_betray_a_hint_are_dropped_down_the_tree(sample, tas
     assert first.dropped == {"quotes or mentions a hint": 3}
 
 
+@pytest.mark.parametrize(("tool", "kept"), [("page", ["Needs 1"]), ("delegate", [])])
+async def test_a_page_may_say_clue_but_a_child_may_not(sample, tool, kept):
+    def page(task: str) -> str:
+        return "Clue is a film."
+
+    def script(request):
+        if request.messages[0].content == "look":
+            return "As the hint says."
+        if len(request.messages) > 1:
+            return "7"
+        return call(tool, task="look") if seen(request) else "0"
+
+    _, rows, _ = await sample(script, needing(1), Agent(tools=[page], root_tools=True))
+    assert [said(row)[0] for row in rows] == kept
+
+
 async def test_what_the_question_says_is_no_quotation(sample):
     task = Task("t", "Needs 1 hint. Open the red drawer now", "7", steps=STEPS)
     assert len((await sample(by_hints, [task]))[1]) == 1

@@ -1,11 +1,12 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depute import Agent, ToolError, load_run, run
+from depute import Agent, Message, ToolError, load_run, run
 from depute.models import ScriptedModel, call
 from depute.models.local import render
-from depute.training.examples import examples_of
-from depute.training.tokens import Tokens, packs, tokens_of
+from depute.training.examples import Example, Source, examples_of
+from depute.training.tokens import Tokens, fitted, packs, tokens_of
 
 
 def look(key: str) -> str:
@@ -35,6 +36,17 @@ async def test_the_text_is_what_the_model_was_served_and_the_loss_is_on_its_own_
     assert decode(tokens, only_learned=True) == f"{first}Nothing.<|im_end|>"
     assert decode(tokens_of(example, encode, len(tokens.ids) - 1)).endswith(first)
     assert tokens_of(example, encode, 10) is None
+
+
+def test_examples_that_are_too_long_are_counted_in_a_warning():
+    def example(*texts):
+        talk = [Message(("user", "assistant")[at % 2], text) for at, text in enumerate(texts)]
+        return Example("Go.", tuple(talk), (), frozenset([1, 3]), Source("t", "r"))
+
+    long = "x" * 500
+    examples = [example("a", "b"), example(long, "b"), example("a", "b", long, "c")]
+    with pytest.warns(match="of 3 examples, 1 are left out and 1 lose their last turns"):
+        assert len(fitted(examples, encode, 400)) == 2
 
 
 @st.composite

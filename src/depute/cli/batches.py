@@ -4,6 +4,7 @@ import asyncio
 import math
 import sys
 import time
+import warnings
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol, TypeVar
@@ -36,9 +37,15 @@ async def until_signal(work: Coroutine[Any, Any, T]) -> T | None:
 @contextmanager
 def progress_bar(describe: Callable[[P], str]) -> Iterator[Callable[[P], None]]:
     """A bar on a terminal; elsewhere, a line now and then. Each stage's last line stays."""
-    if not sys.stderr.isatty():
-        yield _progress_lines(describe)
-        return
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
+        if sys.stderr.isatty():
+            yield from _bar(describe)
+        else:
+            yield _progress_lines(describe)
+
+
+def _bar(describe: Callable[[P], str]) -> Iterator[Callable[[P], None]]:
     from rich import progress
     from rich.console import Console
 

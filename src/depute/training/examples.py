@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from depute.core import events as ev
-from depute.core.messages import Json, Message
+from depute.core.messages import Json, Message, as_text
 from depute.core.model import Request, ToolSpec
 from depute.journal import AgentState, RunState
 from depute.training.hints import Traces, without_hints
@@ -14,6 +14,7 @@ from depute.training.hints import Traces, without_hints
 TURN = "turn"
 
 _IN_THE_HISTORY = (TURN, "wrap_up")
+_ABOUT_A_SOURCE = ("read", "look", "page")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,13 +64,25 @@ def examples_of(run: RunState, task: str, dropped: Counter[str]) -> list[Example
     for agent in _successful(run, dropped):
         # A child's background repeats its parent's task, which a model may have written.
         background = without_hints(agent.started.background) if agent.parent else ""
+        ends = (end for child in agent.children.values() for end in child.outcomes.values())
+        child_mentions = traces.mentioned_in(as_text(end.answer) for end in ends)
         for example in _of_agent(run, agent, replace(source, agent=agent.path)):
             seen = background if background in example.instructions else ""
-            if traces.show_in([seen, *texts_of(example)]):
+            # A page may say "clue" by chance, but a child's answer comes as a result too.
+            written = example if child_mentions else _without_results(example)
+            quotes = traces.quoted_in([seen, *texts_of(example)])
+            if quotes or traces.mentioned_in([seen, *texts_of(written)]):
                 dropped["quotes or mentions a hint"] += 1
             else:
                 examples.append(example)
     return examples
+
+
+def _without_results(example: Example) -> Example:
+    """Without what tools, programs and sources gave."""
+    given = "user" if example.source.kind in _ABOUT_A_SOURCE else "tool"
+    kept = (m for m in example.messages if m.role != given and m.origin not in ("code", "research"))
+    return replace(example, messages=tuple(kept))
 
 
 def _successful(run: RunState, dropped: Counter[str]) -> Iterator[AgentState]:

@@ -15,7 +15,7 @@ import torch
 import transformers
 
 from depute.core.errors import DeputeError, UsageError
-from depute.training.tokens import Pack, Tokens, packs, tokens_of
+from depute.training.tokens import Pack, Tokens, fitted, packs
 from depute.training.trainers import Job
 
 if TYPE_CHECKING:
@@ -56,11 +56,7 @@ def _steps(settings: "LoRA", job: Job, tokenizer: Any) -> list[list[Tokens]]:
     def encode(text: str) -> list[int]:
         return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
-    encoded = (tokens_of(example, encode, settings.longest) for example in job.examples)
-    if not (examples := list(filter(None, encoded))):
-        raise UsageError(
-            f"no example has a turn within its first {settings.longest:,} tokens; raise --longest"
-        )
+    examples = fitted(job.examples, encode, settings.longest)
     order = random.Random(settings.seed)
     epochs = [order.sample(examples, len(examples)) for _ in range(settings.epochs)]
     starts = range(0, len(examples), settings.batch)

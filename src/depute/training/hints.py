@@ -46,7 +46,7 @@ def without_hints(instructions: str) -> str:
 
 
 class Traces:
-    """The hints that a run was given, and a test for text that betrays them."""
+    """The hints that a run was given, and tests for text that betrays them."""
 
     def __init__(self, run: RunState) -> None:
         self.hints = list(dict.fromkeys(_ITEM.findall("\n".join(_blocks(run)))))
@@ -56,12 +56,14 @@ class Traces:
         quotes = (quote for hint in self.hints for quote in _quotes(words(hint)))
         self._quotes = Phrases(q for q in quotes if not Phrases([q]).occur_in(asked))
 
-    def show_in(self, texts: Iterable[str]) -> bool:
-        return bool(self.hints) and any(map(self._betrays, map(words, texts)))
+    def quoted_in(self, texts: Iterable[str]) -> bool:
+        return bool(self.hints) and any(map(self._quotes.occur_in, map(words, texts)))
 
-    def _betrays(self, text: Words) -> bool:
-        mentions = {found[0] for found in _MENTION.finditer(" ".join(text))}
-        return bool(mentions - self._allowed) or self._quotes.occur_in(text)
+    def mentioned_in(self, texts: Iterable[str]) -> bool:
+        mentions = (
+            found[0] for text in texts for found in _MENTION.finditer(" ".join(words(text)))
+        )
+        return bool(self.hints) and not self._allowed.issuperset(mentions)
 
 
 def _blocks(run: RunState) -> Iterable[str]:

@@ -21,6 +21,11 @@ _DIGITS = re.compile(r"\d*\.\d+|\d+")
 _GROUPED = re.compile(r"(?<=\d)[, ](?=\d{3}(?!\d))")
 _QUANTITY = re.compile(r"[-+$€£]*(\d[\d,]*(?:\.\d+)?)\s*[^\d]*")
 _ARTICLES = ("a", "an", "the")
+_POINTERS = "which what whose this that each every its his her their s"  # `s` ends a possessive
+_DETERMINERS = {*_ARTICLES, *_POINTERS.split()}
+_YEAR = "january february march april may june july august september october november december"
+_MONTHS = {form: n for n, name in enumerate(_YEAR.split(), 1) for form in (name, name[:3])}
+_LETTERS = re.compile(r"[^\W\d_]+")
 
 
 def safe_steps(task: Task) -> list[str]:
@@ -50,20 +55,62 @@ def _parts(answer: Json) -> Iterator[str]:
 
 def _states(step: str, answer: str, asked: Words) -> bool:
     answer = answer.strip()
+    if _has_every_figure(step, answer):
+        return True
     if (number := only_number(answer)) is not None:
-        return abs(number) in _numbers(step)
-    if (quantity := _QUANTITY.fullmatch(answer)) and only_number(quantity[1]) in _numbers(step):
+        return _has_number(step, abs(number))
+    quantity = _QUANTITY.fullmatch(answer)
+    if quantity and (number := only_number(quantity[1])) is not None and _has_number(step, number):
         return True
     if not (wanted := _stems(answer)):
         return bool(answer) and answer in step
     if all(word in _NAMED or word in _SCALES for word in words(answer)):
         return max(_spelled(words(answer))) in _numbers(step)
-    said = _stems(step)
-    in_any_order = " " in answer and set(wanted) <= set(said)
-    # A surname is as good as the whole name.
-    names = {word for word in re.findall(r"[^\W\d_]{4,}", answer) if word.istitle()}
-    shared = names.intersection(re.findall(r"\w+", step)) if " " in answer else ()
-    return _names(said, answer) or in_any_order or any(not _names(asked, n) for n in shared)
+    if _names(said := _stems(step), answer) or _spells(step, answer):
+        return True
+    return " " in answer and (set(wanted) <= set(said) or _has_name(step, answer, asked))
+
+
+def _has_number(step: str, number: Decimal) -> bool:
+    """Or one that rounds to it. Many a step holds a `1.5` by chance, so a `2` needs the word."""
+    _, digits, exponent = number.as_tuple()
+    rounded = len(digits) >= 3 or re.search(r"\bround", step, re.I)
+    leeway = Decimal("0.5").scaleb(int(exponent)) if rounded else 0
+    return any(abs(found - number) <= leeway for found in _numbers(step))
+
+
+def _has_every_figure(step: str, answer: str) -> bool:
+    """For a date, or a list such as `101,202,303`, which a step may write in another way."""
+    wanted = _figures(answer)
+    return len(wanted) >= 3 and None not in wanted and set(wanted) <= set(_figures(step))
+
+
+def _figures(text: str) -> list[Decimal | int | None]:
+    """Each word as a whole number or a month's, or else `None`."""
+    found = re.findall(rf"(\d+)(?:st|nd|rd|th)?|({_LETTERS.pattern})", text.casefold())
+    return [Decimal(digits) if digits else _MONTHS.get(word) for digits, word in found]
+
+
+def _spells(step: str, answer: str) -> bool:
+    """Whatever the spaces and punctuation, as in `U.S.A.` and `sea gull`."""
+    letters = r"\W*".join(filter(str.isalnum, _bare(answer).casefold()))
+    return bool(letters and re.search(rf"\b{letters}\b", _bare(step).casefold()))
+
+
+def _has_name(step: str, answer: str, asked: Words) -> bool:
+    """A surname is as good as the whole name, but `which university` gives no university away."""
+    said, named = (_LETTERS.findall(_bare(text)) for text in (step, answer))
+    names = {_stems(word) for word in named if _is_name(word) and not _names(asked, word)}
+    for at, word in enumerate(said):
+        if (stem := _stems(word)) in names:
+            is_noun = _DETERMINERS.intersection(map(str.casefold, said[max(at - 2, 0) : at]))
+            if word[0].isupper() or (stem == _stems(named[-1]) and not is_noun):
+                return True
+    return False
+
+
+def _is_name(word: str) -> bool:
+    return len(word) >= 3 and word[0].isupper() and word.casefold() not in _ARTICLES
 
 
 def _names(text: Words, phrase: str) -> bool:
@@ -72,10 +119,13 @@ def _names(text: Words, phrase: str) -> bool:
 
 def _stems(text: str) -> Words:
     """Words without accents or plural endings, and without articles if anything else is left."""
-    bare = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    found = words(bare)
+    found = words(_bare(text))
     kept = [word for word in found if word not in _ARTICLES] or found
     return tuple(re.sub(r"(?<=\w\w\w)(es|s|e)$", "", word) for word in kept)
+
+
+def _bare(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
 
 
 def _numbers(text: str) -> set[Decimal]:

@@ -1,9 +1,12 @@
 """Examples as the tokens that the local model is served, with a mask on those that it writes."""
 
+import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, takewhile
 
+from depute.core.errors import UsageError
 from depute.core.model import Request
 from depute.models.local import render
 from depute.training.examples import Example
@@ -32,6 +35,28 @@ class Pack:
     positions: list[int]
     owners: list[int]
     targets: list[tuple[int, int]]
+
+
+def fitted(
+    examples: Sequence[Example], encode: Callable[[str], list[int]], longest: int
+) -> list[Tokens]:
+    """What fits of each example, with a warning if any turn does not."""
+    whole = [tokens_of(example, encode, sys.maxsize) for example in examples]
+    cut = [tokens_of(example, encode, longest) for example in examples]
+    if not (kept := list(filter(None, cut))):
+        raise UsageError(
+            f"no example has a turn within its first {longest:,} tokens; raise --longest"
+        )
+    if cut != whole:
+        dropped = len(cut) - len(kept)
+        shortened = sum(a != b for a, b in zip(cut, whole, strict=True)) - dropped
+        warnings.warn(
+            f"of {len(cut):,} examples, {dropped:,} are left out and {shortened:,} lose their last "
+            f"turns, which lie past {longest:,} tokens; --longest "
+            f"{max(len(each.ids) for each in whole if each)} would keep them all",
+            stacklevel=1,
+        )
+    return kept
 
 
 def tokens_of(example: Example, encode: Callable[[str], list[int]], longest: int) -> Tokens | None:

@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from depute import DeputeError, Limits, ModelError, UsageError, load_run
+from depute.core.errors import JournalError
 from depute.journal import list_runs
 from depute.journal.redel import import_save
 from depute.models import ScriptedModel, call
@@ -376,11 +377,113 @@ async def test_the_configuration_is_honoured_and_can_be_copied(system):
         await ask(system([], root_kani_kwargs={"colour": 1}))
 
 
+async def test_a_system_message_in_the_roots_history_joins_the_prompt(system):
+    given = [ChatMessage.user("Hi"), ChatMessage.system("Be kind."), ChatMessage.assistant("Yes?")]
+    app = system(["Ok"], root_kani_kwargs={"chat_history": given}, root_system_prompt=None)
+    await ask(app)
+    (request,) = app.root_engine.requests
+    assert request.instructions == "Be kind."
+    assert [m.content for m in request.messages] == ["Hi", "Yes?", TASK]
+    assert app.root_kani.chat_history[:3] == given
+
+
+@pytest.mark.parametrize(
+    "who, when",
+    [("root", "setup"), ("alpha", "setup"), ("root", "call"), ("alpha", "call"), ("alpha", "end")],
+)
+async def test_a_tool_that_asks_for_a_round_that_would_wait_for_it_is_refused(system, who, when):
+    refused = []
+
+    class Asking(ToolBase):
+        async def ask_at(self, now, kani):
+            if (self.kani.name, now) == (who, when):
+                with pytest.raises(UsageError, match="a task"):
+                    await kani.chat_round_str("Sum up")
+                refused.append(now)
+
+        async def setup(self):
+            await self.ask_at("setup", self.kani)
+
+        async def cleanup(self):
+            await self.ask_at("end", self.app.root_kani)
+
+        @ai_function()
+        async def think(self):
+            """Think."""
+            await self.ask_at("call", self.app.root_kani)
+
+    script = {TASK: [call("think"), give("Arle?"), echo], "Arle?": [call("think"), "120"]}
+    configs = {Asking: {"always_include": True, "always_include_root": True}}
+    await ask(app := system(script, delegation_scheme=DelegateOne, tool_configs=configs))
+    assert (refused, answer(app)) == ([when], "120")
+
+
+async def test_a_listener_cannot_wait_for_a_round_but_can_queue_one(system):
+    later = []
+
+    async def follow_up(event):
+        if isinstance(event, events.RoundComplete) and not later:
+            later.append(asyncio.create_task(app.root_kani.chat_round_str("And then?")))
+            await ask(app, "Now")
+
+    app = system(["One", "Two"])
+    app.add_listener(follow_up)
+    with pytest.raises(UsageError, match="own tool or listener"):
+        await ask(app)
+    assert await later[0] == "Two"
+
+
+async def test_a_query_after_closing_gets_new_tools_which_are_closed_in_turn(system):
+    life, look = [], call("lookup", key="A")
+    wait = call("wait", until="all")
+    script = {
+        TASK: [give("Arle?"), wait, "Ok", give("Sure?", who="alpha"), wait, echo],
+        "Arle?": [look, "120", look, echo],
+    }
+    app = system(script, tool_configs={Atlas: {"always_include": True, "kwargs": {"life": life}}})
+    for text in (TASK, "Go on"):
+        await ask(app, text)
+        await app.close()
+    assert answer(app) == "alpha:\nA for Sure?"
+    assert [step for step, _ in life] == ["setup", "cleanup", "close"] * 2
+    assert load_run(import_save(app.logger.log_dir)).root.outcome.answer == answer(app)
+
+
+async def test_of_two_functions_with_one_name_the_last_wins_with_a_warning(system):
+    class Mine(ToolBase):
+        @ai_function()
+        def search(self):
+            """Search my notes."""
+            return "mine"
+
+    configs = {kind: {"always_include_root": True} for kind in (Browsing, Mine)}
+    with pytest.warns(UserWarning, match="Mine.search hides Browsing.search"):
+        await ask(app := system([call("search"), echo], tool_configs=configs))
+    assert answer(app) == "mine"
+
+
+async def test_the_terminal_chat_passes_over_no_error(system, monkeypatch, capsys, tmp_path):
+    async def cap(event):
+        if isinstance(event, events.TokensUsed):
+            raise DeputeError("too dear")
+
+    monkeypatch.setattr("sys.stdin", io.StringIO("Hi\n"))
+    (app := system(["Hello"])).add_listener(cap)
+    await app.chat_in_terminal()
+    assert "Error: too dear" in capsys.readouterr().out
+
+    monkeypatch.setattr("sys.stdin", typed := io.StringIO("Hi\nAgain\n"))
+    (tmp_path / "file").touch()
+    with pytest.raises(JournalError, match="cannot write"):
+        await system([], log_dir=tmp_path / "file" / "logs").chat_in_terminal()
+    assert typed.read() == "Again\n"
+
+
 async def test_the_terminal_chat_outlives_a_failed_round(system, monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO("Hi\n\nAgain\n"))
     await system([ModelError("down"), "Hello there\x1b[2J"]).chat_in_terminal()
     shown = capsys.readouterr().out
-    assert "down" in shown and shown.count("AI: Hello there") == 1 and "\x1b" not in shown
+    assert shown.count("down") == 1 and shown.count("AI: Hello there") == 1 and "\x1b" not in shown
 
 
 async def test_browsing_searches_reads_in_parts_and_keeps_to_allowed_hosts(system):
@@ -434,6 +537,7 @@ async def main(text):
             print(event.msg.text)
 asyncio.run(main("One"))
 asyncio.run(main("Two"))
+assert app.root_kani.engine.max_context_size == 128_000
 """
     with chat_server(lambda body: f"{len(body['messages'])} at {body['temperature']}") as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
@@ -451,7 +555,12 @@ async def test_the_viewer_chats_with_fresh_sessions_and_lists_saves(system, tmp_
     model = ScriptedModel({TASK: [give("Arle?"), echo], "Arle?": ["120"]})
 
     async def factory():
-        return ReDel(root_engine=model, delegate_engine=model, delegation_scheme=DelegateOne)
+        return ReDel(
+            root_engine=model,
+            delegate_engine=model,
+            delegation_scheme=DelegateOne,
+            root_kani_kwargs={"chat_history": [ChatMessage.user("I am Ann.")]},
+        )
 
     server = VizServer(redel_factory=factory, save_dirs=[tmp_path / "new", tmp_path / "logs"])
     async with server.viewer() as viewer, aiohttp.ClientSession(raise_for_status=True) as http:
@@ -469,3 +578,4 @@ async def test_the_viewer_chats_with_fresh_sessions_and_lists_saves(system, tmp_
     (folder,) = (tmp_path / "new").iterdir()
     assert (head["refusal"], load_run(import_save(folder)).root.outcome.answer) == ("", "120")
     assert _Sessions(server).refusal(load_run(folder)) == ""
+    assert "I am Ann." in model.requests[0].instructions

@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from depute.journal.folders import StrPath
 from depute.journal.redel_events import RedelEvent
 from depute.redel import config, events
 from depute.redel.bridge import Bridge
-from depute.redel.chat import from_chat
+from depute.redel.chat import ChatRole, from_chat
 from depute.redel.delegation import DelegateWait
 from depute.redel.eventlogger import EventLogger
 from depute.redel.kanis import DEFAULT_DELEGATE_PROMPT, DEFAULT_ROOT_PROMPT, ReDelKani
@@ -39,6 +40,7 @@ _CONFIG = (
     *("delegate_system_prompt", "delegate_kani_kwargs", "delegation_scheme"),
     *("max_delegation_depth", "tool_configs", "root_has_tools"),
 )
+_round_of: "ContextVar[ReDel | None]" = ContextVar("round_of", default=None)
 
 
 class ReDel:
@@ -142,7 +144,7 @@ class ReDel:
         while True:
             message = await q.get()
             try:
-                await self._round(message.content, stream=True)
+                await self._begin(message.content, stream=True)
             except Exception:
                 log.exception("a round failed")
 
@@ -180,7 +182,7 @@ class ReDel:
         self, text: str | None, *, stream: bool = False
     ) -> AsyncIterator[events.BaseEvent]:
         queue: asyncio.Queue[events.BaseEvent | None] = asyncio.Queue()
-        task = asyncio.create_task(self._round(text, stream=stream, watcher=queue.put_nowait))
+        task = self._begin(text, stream=stream, watcher=queue.put_nowait)
         task.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while (event := await queue.get()) is not None:
@@ -191,11 +193,22 @@ class ReDel:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
 
-    async def _round(
+    def _begin(
         self, text: str | None, *, stream: bool = False, watcher: Listener | None = None
-    ) -> None:
-        task = None if text is None else as_task(text)
+    ) -> "asyncio.Task[None]":
+        """Start a round, unless that round would have to wait for whoever asks for it."""
+        in_a_round = _round_of.get() is self and self._floor.locked()
+        if in_a_round or asyncio.current_task() is self._pump.task:
+            raise UsageError(
+                "a session's own tool or listener cannot give its root a task, since each would "
+                "wait for the other; ask a helper from create_delegate_kani, or another ReDel"
+            )
         self._start()
+        return asyncio.create_task(self._round(text, stream, watcher))
+
+    async def _round(self, text: str | None, stream: bool, watcher: Listener | None) -> None:
+        task = None if text is None else as_task(text)
+        _round_of.set(self)
         async with self._floor:
             self.listeners.append(watcher := watcher or (lambda _: None))
             try:
@@ -224,12 +237,13 @@ class ReDel:
     def _open(self, title: str) -> Conversation:
         if not self._conversation:
             bridge, earlier = self._bridge, self.run_dir
+            given = self.root_kani_kwargs.get("chat_history") or ()
             conversation = Conversation(
                 bridge.root,
                 run_dir=self.logger.journals()[1],
                 continues=earlier,
                 title=title or self.session_id,
-                history=[from_chat(m) for m in self.root_kani_kwargs.get("chat_history") or ()],
+                history=[from_chat(said) for said in given if said.role != ChatRole.SYSTEM],
                 **bridge.options(),
             )
             self.run_dir, self._conversation = conversation.state.folder, conversation
@@ -277,7 +291,9 @@ class ReDel:
 def _default_engine() -> Any:
     from depute.models import resolve
 
-    return resolve("openai:gpt-4o", temperature=0.8, top_p=0.95)
+    engine: Any = resolve("openai:gpt-4o", temperature=0.8, top_p=0.95)
+    engine.max_context_size = 128_000  # tools size their results by kani's name for the window
+    return engine
 
 
 def _running_loop() -> asyncio.AbstractEventLoop | None:

@@ -99,13 +99,11 @@ class Bridge(Hook):
         values = {"name": kani.name, "time": current.get().node.state.tasks[-1].now}
         text = (kani.system_prompt or "").strip()
         try:
-            parts = [text.format(**values)]
+            parts: list[str | None] = [text.format(**values)]
         except (LookupError, ValueError, AttributeError):  # braces that are meant as text
             parts = [fill(text, **values)]
-        given = list(kani._options.get("always_included_messages") or ())
-        if kani.parent:
-            given += kani._options.get("chat_history") or ()
-        for said in given:
+        always = kani._options.get("always_included_messages") or ()
+        for said in (*always, *kani._history_in_prompt):
             parts.append(
                 said.text if said.role == ChatRole.SYSTEM else transcript([from_chat(said)])
             )

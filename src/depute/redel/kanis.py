@@ -2,12 +2,13 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Coroutine, Iterator
+import warnings
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from depute.core import events as ev
-from depute.core.errors import DeputeError, Paused, ToolError
+from depute.core.errors import DeputeError, Paused, ToolError, UsageError
 from depute.core.prompts import prompt
 from depute.core.tools import Tool
 from depute.journal.agent_state import AgentState
@@ -16,7 +17,7 @@ from depute.redel.chat import ChatMessage, ChatRole, Stream, from_chat, to_chat
 from depute.redel.state import AIFunctionState, KaniState, RunState
 from depute.redel.tools import ToolBase
 from depute.redel.toolsets import functions_of
-from depute.runtime.context import current
+from depute.runtime.context import AgentContext, current
 from depute.runtime.history import measure
 
 if TYPE_CHECKING:
@@ -76,6 +77,13 @@ class ReDelKani:
         if not self.system_prompt:
             return given
         return [ChatMessage(role=ChatRole.SYSTEM, content=self.system_prompt.strip()), *given]
+
+    @property
+    def _history_in_prompt(self) -> list[ChatMessage]:
+        """What its task did not take of the given `chat_history`: all, or the system's messages."""
+        taken = self._folded and self._folded.started.history
+        given = self._options.get("chat_history") or ()
+        return [said for said in given if not taken or said.role == ChatRole.SYSTEM]
 
     @property
     def last_user_message(self) -> ChatMessage | None:
@@ -152,12 +160,9 @@ class ReDelKani:
         Raises:
             DeputeError: If it ends without an answer.
         """
+        task = self._begin(query)
         self._readers.append(messages := asyncio.Queue[ChatMessage | None]())
         self._rounds = max_function_rounds
-        work: Coroutine[Any, Any, None] = (
-            self._work(query) if self.parent else self.app._round(query)
-        )
-        task = asyncio.create_task(work)
         task.add_done_callback(lambda _: messages.put_nowait(None))
         try:
             while said := await messages.get():
@@ -190,10 +195,17 @@ class ReDelKani:
     async def chat_round_str(self, query: str) -> str:
         return (await self.chat_round(query)).text or ""
 
-    async def _work(self, query: str) -> None:
+    def _begin(self, query: str) -> "asyncio.Task[None]":
+        if self._binding and not self._binding.done():
+            raise UsageError(f"{self.name} cannot be given a task until its tools are set up")
+        if not self.parent:
+            return self.app._begin(query)
         ctx = current.get(None)
         if not ctx or not ctx.node.state.busy or self.path not in ctx.node.state.children:
-            raise DeputeError(f"only a tool that its parent has called can give {self.name} a task")
+            raise UsageError(f"only a tool that its parent has called can give {self.name} a task")
+        return asyncio.create_task(self._work(ctx, query))
+
+    async def _work(self, ctx: AgentContext, query: str) -> None:
         child = ctx.children[self.path]
         child.start(query)
         try:
@@ -219,9 +231,10 @@ class ReDelKani:
         await asyncio.gather(*(each.cleanup() for each in self._parts()))
 
     async def close(self) -> None:
+        """Close its tools. A later task gets new ones."""
         if self._needs_cleanup:
             await self.cleanup()
-        parts, self.delegator, self.tools = self._parts(), None, []
+        parts, self.delegator, self.tools, self._binding = self._parts(), None, [], None
         await asyncio.gather(*(each.close() for each in parts))
 
     def _parts(self) -> list[ToolBase]:
@@ -243,7 +256,11 @@ class ReDelKani:
             if (config.get("always_include") and (self.parent or app.root_has_tools))
             or (config.get("always_include_root") and not self.parent)
         ]
+        self._offered, self.functions = {}, {}
         for tool, state in functions_of(self._parts(), self._options.get("functions") or ()):
+            if hidden := self._offered.get(tool.name):  # as in ReDel, where programs may mean it
+                first, last = (_origin(each) for each in (hidden, tool))
+                warnings.warn(f"{last} hides {first}: both are named {tool.name}", stacklevel=1)
             self._offered[tool.name], self.functions[tool.name] = tool, state
         await asyncio.gather(*(each.setup() for each in self._parts()))
         self._announce()
@@ -256,9 +273,13 @@ class ReDelKani:
         self._folded = folded
         told = (e for e in folded.events if isinstance(e, ev.TaskGiven | ev.MessageAdded))
         history = [*folded.started.history, *(e.message for e in told if e.message)]
-        given = (self._options.get("chat_history") or ()) if self.parent else ()
+        given = self._history_in_prompt
         if len(given) + len(history) != len(self.chat_history):
             self.chat_history = [*given, *map(to_chat, history)]
             self._announce()
         for path, child in folded.children.items():
             (self.app._bridge.by_path.get(path) or ReDelKani(self.app, self, path))._take_up(child)
+
+
+def _origin(tool: Tool) -> str:
+    return getattr(tool.function, "__qualname__", tool.name)

@@ -5,7 +5,7 @@ import threading
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from depute.core.errors import DeputeError, UsageError
+from depute.core.errors import DeputeError, JournalError, UsageError
 from depute.core.printable import printable
 from depute.redel import events
 from depute.redel.chat import ChatRole
@@ -38,7 +38,7 @@ def _next_line() -> str | None:
 
 
 async def _answer(app: "ReDel", line: str) -> None:
-    streamed = ""
+    streamed, explained = "", False
     try:
         async for event in app._events(line, stream=True):
             if isinstance(event, events.StreamDelta) and event.id == app._root_id:
@@ -53,7 +53,9 @@ async def _answer(app: "ReDel", line: str) -> None:
                 streamed = ""
             elif isinstance(event, events.Error):
                 print(printable(f"Error: {event.msg}"))
-    except UsageError:
+                explained |= app._root_id in event.msg
+    except (UsageError, JournalError):  # no later round would fare better
         raise
-    except DeputeError:  # its `Error` event is on the screen, and the chat goes on
-        pass
+    except DeputeError as error:
+        if not explained:
+            print(printable(f"Error: {error}"))

@@ -172,7 +172,7 @@ async def test_a_worker_that_hears_nothing_stops_paying(monkeypatch):
 def test_a_task_that_kills_its_workers_fails_and_those_beside_it_do_not(tmp_path):
     jobs = [Job(Task(name, "Q", "A"), 0, f"runs/{name}") for name in ("deadly", "harmless")]
     recorded = []
-    batch = Batch(tmp_path, iter(jobs), jobs[0].task, 8, Limits(), NOTHING, recorded.append)
+    batch = Batch(tmp_path, iter(jobs), 8, Limits(), NOTHING, recorded.append)
     queue, loans = Queue(batch), {}
     while not queue.done:
         queue.hand_out(loans, 8)

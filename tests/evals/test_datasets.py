@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from depute import UsageError
 from depute.evals import Task, load_dataset
+from depute.evals.datasets import as_dataset
 from depute.training.splits import is_gaia_validation
 from tests.support import need
 
@@ -187,6 +188,31 @@ def test_the_benchmarks_own_releases_are_recognised(load):
     parts = [{"question": "Who?", "answer": "B"}, {"question": "Where is #1?", "answer": "A"}]
     musique = load("m.jsonl", lines([ROWS[0] | {"question_decomposition": parts}]))
     assert (musique.scorer, musique[0].steps) == ("f1", ("Who?", "Where is #1?"))
+
+
+@pytest.mark.parametrize("cell", ['["b", "c d"]', "['b', 'c d']", "['b' 'c d']"])
+def test_a_list_in_a_cell_is_read_as_json_and_pandas_write_it(load, cell):
+    [task] = load("d.jsonl", lines([ROWS[0] | {"aliases": cell}]))
+    assert task.aliases == ("b", "c d")
+
+
+def test_a_file_that_only_resembles_a_benchmark_keeps_its_columns(load):
+    own = load("d.csv", "task_id,question,answer,level,file_name,steps\na,Q,A,1,,Look\n")
+    assert (own.kind, own[0].steps) == ("", ("Look",))
+    headed = load("d.jsonl", lines([{"question": "Q", "answer": "Text\n#### Heading"}]))
+    assert (headed.kind, headed[0].answer) == ("", "Text\n#### Heading")
+    saved = gaia_row(file_name="") | {"Annotator Metadata": str({"Steps": "1. Look."})}
+    gaia = load("g.jsonl", lines([saved, saved | {"task_id": "u-2", "steps": "Mine"}]))
+    assert [task.steps for task in gaia] == [("Look.",), ("Mine",)]
+    assert is_gaia_validation(as_dataset([*TASKS, gaia[0]]))
+
+
+def test_a_benchmark_whose_answers_are_not_found_is_refused(load):
+    with pytest.raises(UsageError, match="--column answer=NAME"):
+        load("h.jsonl", lines([{"question": "Q", "gold": "A", "supporting_facts": []}]))
+    row = {"id": "simple_0", "question": [[{"role": "user", "content": "Q"}]], "function": []}
+    with pytest.raises(UsageError, match="possible_answer/"):
+        load("b.json", lines([row]))
 
 
 def test_bfcl_finds_its_answers_in_the_second_file(load, tmp_path):

@@ -8,7 +8,9 @@ from collections import Counter
 import pytest
 
 from depute import Agent, Limits, ModelError, UsageError, load_run
+from depute.agents import Critic
 from depute.evals import Evaluation, Score, Task, compare, evaluate, evaluate_sync, judge
+from depute.evals.report import comparison_lines, summary_lines
 from depute.models import ScriptedModel, call
 
 
@@ -161,6 +163,92 @@ async def test_the_overall_budget_holds_across_sittings_and_can_be_raised(tmp_pa
     whole = await evaluate(ADDER, sums(12), total=Limits(calls=100), **keywords)
     assert whole.summary["correct"] == 12
     assert whole.summary["model_calls"] == len(model.requests)
+
+
+async def test_the_overall_budget_never_skips_a_review_or_shortens_a_reply(tmp_path):
+    def script(request):
+        assert request.max_output in (None, 4096) and request.tool_choice != "none"
+        if request.output:
+            return json.dumps({"check": "Checked.", "sound": len(model.requests) > 2})
+        return "1" if len(request.messages) > 1 else "0"
+
+    agent, model = Agent(delegation=False, hooks=[Critic()]), ScriptedModel(script)
+    for total in (Limits(tokens=2000), Limits(calls=2)):
+        cut = await evaluate(agent, sums(1), out=tmp_path, model=model, total=total)
+        assert cut.summary["unfinished"] == 1
+    done = await evaluate(agent, sums(1), out=tmp_path, model=model, total=Limits(calls=9))
+    assert (done.score, len(model.requests)) == (1, 4)
+
+
+async def test_a_tree_that_the_overall_budget_stops_pays_for_nothing_twice(tmp_path):
+    def script(request):
+        task, first = request.messages[0].content, len(request.messages) == 1
+        if first and len(task) != 2:
+            return [call("delegate", task=f"{task[-1]}{n}" if len(task) == 1 else n) for n in "ab"]
+        return "1"
+
+    model = ScriptedModel(script)
+    for calls in range(2, 16):
+        done = await evaluate(Agent(), sums(1), out=tmp_path, model=model, total=Limits(calls))
+        assert len(model.requests) <= calls
+    assert (done.score, done.summary["agents"]["max"], len(model.requests)) == (1, 7, 10)
+
+
+@pytest.mark.parametrize("bad", [0, 1])
+async def test_a_task_that_cannot_start_stops_no_other(tmp_path, bad):
+    def agent(task):
+        if task.id == f"t{bad}":
+            raise UsageError("two tools have one name")
+        return ADDER
+
+    done = await evaluate(agent, sums(3), out=tmp_path, model=ScriptedModel(adding), parallel=1)
+    assert (done.summary["correct"], done.summary["failed"]) == (2, 1)
+    assert "one name" in by_id(done)[f"t{bad}"].error
+
+
+async def test_labels_and_votes_that_are_not_text_and_a_lone_alias_are_read_back(tmp_path):
+    task = Task("t", "Add 0 and 1.", "1", level=1, category=None, aliases="NYC", steps="Add.")
+    assert (task.aliases, task.steps) == (("NYC",), ("Add.",))
+    keywords = {"model": ScriptedModel(adding), "scorer": lambda task, answer: Score(1, vote=42)}
+    [attempt] = (await evaluate(ADDER, [task], out=tmp_path, **keywords)).attempts()
+    assert (attempt.level, attempt.category, attempt.vote) == ("1", "", "42")
+
+
+async def test_a_mended_scorer_scores_the_answers_again_at_no_cost(tmp_path):
+    model = ScriptedModel(adding)
+    keywords = {"out": tmp_path, "model": model, "answer_format": ""}
+    await evaluate(ADDER, sums(2), scorer=lambda task, answer: {"t0": 0}[task.id], **keywords)
+    with pytest.raises(UsageError, match="add --retry-failed"):
+        await evaluate(ADDER, sums(2), **keywords)
+    done = await evaluate(ADDER, sums(2), retry_failed=True, **keywords)
+    assert (done.score, done.summary["scorer"], len(model.requests)) == (1, "exact", 4)
+
+
+async def test_a_metric_is_averaged_over_the_attempts_that_have_it(tmp_path):
+    def mine(task, answer):
+        return Score(
+            1, metrics={"t0": {"words": 3}, "t1": {"words": float("nan")}}.get(task.id, {})
+        )
+
+    done = await evaluate(ADDER, sums(4), out=tmp_path, model=ScriptedModel(adding), scorer=mine)
+    assert dict(summary_lines(done.summary))["  words"] == "3"
+    assert "finite" in by_id(done)["t1"].error
+
+
+async def test_a_submission_with_no_truths_still_votes_as_gaia_compares(tmp_path):
+    keywords = {"model": ScriptedModel(["7", "1,000", "1000"]), "samples": 3, "parallel": 1}
+    await evaluate(ADDER, [Task("u", "How many?")], out=tmp_path, scorer="gaia", **keywords)
+    assert json.loads((tmp_path / "submission.jsonl").read_text())["model_answer"] == "1,000"
+
+
+async def test_two_models_that_judge_themselves_are_not_compared_and_extras_stay_out(tmp_path):
+    for name in "ab":
+        model = ScriptedModel(["1", json.dumps({"reason": "", "verdict": "right"})], name=name)
+        model.settings = {"extra": {"api_key": "sk-hush"}}
+        await evaluate(ADDER, sums(1), out=tmp_path / name, model=model, scorer="judge")
+        assert "sk-hush" not in (tmp_path / name / "evaluation.json").read_text()
+    with pytest.raises(UsageError, match=r"by judge \(a\) and .* by judge \(b\)"):
+        compare(tmp_path / "a", tmp_path / "b")
 
 
 async def test_a_task_that_meets_its_own_limit_is_scored_on_its_best_answer(tmp_path):
@@ -322,6 +410,11 @@ async def test_compare_pairs_tasks_and_names_those_that_flipped(tmp_path):
         compare(a, await run("c", sums(1), (), scorer="f1"))
     with pytest.raises(UsageError, match="another question"):
         compare(a, await run("d", [Task("t0", "Add 7.", "8")], ()))
+    with pytest.raises(UsageError, match="or right answer"):
+        compare(a, await run("e", [Task("t0", "Add 0 and 1.", "no")], ()))
+    for count, verdict in ((3, "these tasks cannot tell them apart"), (6, "B is better")):
+        pair = [await run(f"{count}-{n}", sums(count), range(n)) for n in (count, 0)]
+        assert dict(comparison_lines(compare(*pair)))["Verdict"] == verdict
 
 
 async def test_a_newer_or_damaged_folder_is_explained(tmp_path):

@@ -20,10 +20,10 @@ from depute import (
     run,
     run_sync,
 )
-from depute.agents import Critic, Planner
+from depute.agents import Critic, Planner, voting
 from depute.evals import Dataset, Task, evaluate
 from depute.models import ScriptedModel, call
-from depute.training import export
+from depute.training import export, train
 from depute.training.chat_format import line_of, read_starter
 from tests.training.rules import read_checked, said, sources
 
@@ -174,7 +174,38 @@ def _looking(keys, ids=iter(range(100))):  # noqa: B008
 async def test_an_unfinished_run_gives_nothing(tmp_path):
     model = ScriptedModel([call("look", key="a"), "Cut short"])
     result = await run(SOLO, "Go", model=model, limits=Limits(steps=1))
-    assert export(result.run_dir, out=tmp_path).dropped == {"unfinished run": 1}
+    with pytest.raises(UsageError, match=r"no example.*unfinished run \(1\)"):
+        export(result.run_dir, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+async def test_an_outvoted_attempt_is_out(rows_of):
+    rows = await rows_of(voting(SOLO), ["36", "41", "36."])
+    assert [said(row)[-1] for row in rows] == ["36", "36."]
+
+
+async def test_tests_and_wrong_attempts_stay_out_whichever_folder_is_named(tmp_path):
+    tasks = [Task("right", "Seen", "yes"), Task("wrong", "Missed", "no")]
+    options = {"model": "openai:m", "trainer": lambda file: "openai:n", "out": tmp_path / "t"}
+    options["options_for"] = lambda *_: {"model": ScriptedModel(lambda request: "yes")}
+    await train(SOLO, tasks, test=[Task("x", "Unseen", "yes")], **options)
+    for name in ("round-1", "round-1/hints-0/runs", "round-1/hints-0/runs/right-0"):
+        file = export(tmp_path / "t" / name, out=tmp_path / "out").file
+        assert [said(row)[0] for row in read_checked(file)] == ["Seen"]
+    for name in ("baseline", "round-1/test/runs/x-0", "round-1/hints-0/runs/wrong-0"):
+        with pytest.raises(UsageError, match="no example"):
+            export(tmp_path / "t" / name, out=tmp_path / "out")
+
+
+async def test_datasets_that_share_ids_do_not_share_the_cap_and_no_file_is_overwritten(tmp_path):
+    for name in "ab":
+        tasks = [Task("1", f"From {name}", "yes")]
+        await evaluate(SOLO, tasks, out=tmp_path / "all" / name, model=ScriptedModel(["yes"]))
+    assert export(tmp_path / "all", out=tmp_path / "out", per_task=1).examples == 2
+    (mine := tmp_path / "train.jsonl").write_text("mine")
+    with pytest.raises(UsageError, match="of its own"):
+        export(tmp_path / "all", out=tmp_path)
+    assert mine.read_text() == "mine"
 
 
 async def test_gaias_runs_are_refused_unless_allowed(tmp_path):

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from depute import Agent, DeputeError, ModelError, UsageError
+from depute import Agent, DeputeError, Limits, ModelError, UsageError
 from depute.agents import Planner
-from depute.evals import Dataset, Task
+from depute.evals import Dataset, Evaluation, Task
 from depute.models import ScriptedModel, call
-from depute.training import Command, export, load_training, train
+from depute.training import Command, export, load_training, train, train_sync
 from tests.training.rules import read_checked, said, sources
 
 STEPS = ["Open the red drawer.", "Count the spoons.", "So it is 7.", "Subtract the forks."]
@@ -146,6 +146,16 @@ async def test_a_seeded_split_keeps_twins_together_and_never_asks_the_test(tmp_p
         (needing(0), {"export_only": False}, "cannot be trained on this machine"),
         (needing(0), {"export_only": False, "trainer": Command("no-such-program")}, "no such"),
         (needing(0), {"export_only": False, "trainer": str, "test": None}, "left to test on"),
+        (needing(0), {"test": TEST * 2}, "have the id"),
+        ([replace(TEST[0], benchmark="gaia"), *needing(0)], {}, "keepers ask"),
+        *(
+            ([Task("a", one, "7")], {"test": [Task("b", other, "7")]}, "overlap")
+            for one, other in [
+                ("COVID-19 and/or flu", "COVID 19 and or flu"),
+                ("What's $1,000 in the U.S.?", "Whats $1000 in the US"),
+                ("Spider-Man", "Spiderman"),
+            ]
+        ),
         (needing(0), {"test": None, "test_share": 1}, "share"),
     ],
 )
@@ -163,7 +173,7 @@ async def test_questions_that_differ_in_an_operator_do_not_overlap(sample):
 
 
 async def test_a_silent_server_is_an_error_and_the_same_call_goes_on(sample):
-    with pytest.raises(DeputeError, match=r"replied to no attempt.*refused"):
+    with pytest.raises(DeputeError, match=r"did not reply in 2 of 2 attempts.*refused"):
         await sample(lambda request: ModelError("refused"), needing(0, 1))
     assert len((await sample(by_hints, needing(0, 1)))[1]) == 2
 
@@ -246,6 +256,83 @@ async def test_an_export_and_a_failed_trainer_go_on_to_more_rounds(tmp_path):
             await school.train(**change)
 
 
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"answer_format": "Be brief."}, "answer_format"),
+        ({"agent": Agent(instructions="Other.")}, "agent"),
+        ({"limits": Limits(steps=3)}, "limits"),
+        ({"test": [replace(task, aliases=["0"]) for task in TEST]}, "the digest of the test"),
+    ],
+)
+async def test_a_change_that_would_pass_for_learning_is_refused(tmp_path, change, named):
+    school = School(tmp_path, [1, 1, 1])
+    await school.train()
+    with pytest.raises(UsageError, match=f"{named} was"):
+        await school.train(rounds=2, patience=2, **change)
+
+
+async def test_an_outage_in_the_baseline_is_no_gain(tmp_path):
+    school = School(tmp_path, [4, 4])
+
+    def fail_from(count):
+        def fail():
+            if len(school.requests) >= count:
+                raise ModelError("down")
+
+        school.before_request = fail
+
+    fail_from(4)  # three requests sample, and one task of the baseline is answered
+    with pytest.raises(DeputeError, match="did not reply in 3 of 4 attempts: down"):
+        await school.train()
+    fail_from(10)
+    training = await school.train()
+    assert (training.baseline.score, training.baseline.failed, training.best) == (1, 0, 0)
+    assert training.rounds[0].test.failed == 1
+
+
+async def test_the_base_model_judges_every_stage_with_the_tests_decoding(tmp_path):
+    judges = set()
+
+    def options_for(spec, changes):
+        def reply(request):
+            if not request.output:
+                return "7"
+            judges.add((spec, *changes))
+            return json.dumps({"reason": "", "verdict": "right"})
+
+        return {"model": ScriptedModel(reply, name=spec)}
+
+    await School(tmp_path, []).train(options_for=options_for, scorer="judge", sample_temperature=1)
+    assert judges == {("openai:m0",)}
+
+
+async def test_the_total_holds_over_all_stages_and_can_be_raised(tmp_path):
+    school = School(tmp_path, [1, 2])
+    for calls in (2, 5, 5, 9):
+        with pytest.raises(DeputeError, match="total limit"):
+            await school.train(total=Limits(calls=calls))
+        assert len(school.requests) <= calls
+    assert (await school.train(total=Limits(calls=20))).best == 1
+    assert len(school.requests) == 11
+
+
+async def test_a_benchmark_as_the_test_has_its_own_scorer(tmp_path):
+    await School(tmp_path, [1, 2]).train(test=Dataset(TEST, kind="gaia"))
+    scorers = [Evaluation(tmp_path / n).manifest["scorer"] for n in ("round-1/hints-0", "baseline")]
+    assert scorers == ["exact", "gaia"]
+
+
+async def test_a_task_that_cannot_start_stops_no_training_also_in_a_notebook(tmp_path):
+    def agent(task):
+        if task.id == "t9":
+            raise UsageError("no agent for this one")
+        return Agent()
+
+    options = {"model": ScriptedModel(by_hints), "test": TEST, "export_only": True}
+    assert train_sync(agent, needing(0, 9), out=tmp_path, **options).rounds[0].solved == 1
+
+
 async def test_with_no_right_attempt_nothing_is_trained(tmp_path):
     school = School(tmp_path, [0])
     with pytest.raises(DeputeError, match="no attempt gave an example"):
@@ -262,6 +349,8 @@ async def test_starter_examples_are_labelled_and_come_before_the_baseline(tmp_pa
     assert (training.baseline.score, training.rounds[0].test.gain) == (0.25, 0.5)
     kinds = [each["kind"] for each in sources(school.folder / training.rounds[0].file)]
     assert kinds == ["starter", "turn", "turn"]
+    with pytest.raises(UsageError, match="does not go with --export-only"):
+        await School(tmp_path / "other", [0]).train(starter=file, export_only=True)
     empty = [turns[0], {"role": "assistant"}]
     for bad, why in ((turns[:1], "last message"), (empty, "no `content`"), ("Hi", "chat format")):
         file.write_text(json.dumps({"messages": bad}))

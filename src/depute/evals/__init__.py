@@ -5,7 +5,6 @@ from depute.evals.comparison import Comparison, compare
 from depute.evals.datasets import load_dataset
 from depute.evals.evaluating import evaluate, evaluate_sync
 from depute.evals.folders import Evaluation
-from depute.evals.folders import is_evaluation as is_evaluation  # for a benchmark; not public
 from depute.evals.progress import Progress
 from depute.evals.scorers import Score, Scorer, judge
 from depute.evals.tasks import Dataset, Task

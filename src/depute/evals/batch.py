@@ -10,17 +10,15 @@ from depute.core.limits import Limits
 from depute.evals.attempts import Attempt, Job
 from depute.evals.runner import Runner
 from depute.evals.spending import budget_of
-from depute.evals.tasks import Task
 from depute.runtime.budget import Amount
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Work to do. `spent` is what earlier sittings paid, and `first` is a task to set up by."""
+    """Work to do. `spent` is what earlier sittings paid."""
 
     folder: Path
     jobs: Iterator[Job]
-    first: Task
     parallel: int
     total: Limits
     spent: Amount

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 
 from depute.core.errors import UsageError
-from depute.core.messages import Json
+from depute.core.messages import Json, as_text
+from depute.evals.attempts import Attempt
 from depute.evals.folders import Evaluation
 from depute.evals.intervals import paired_interval, sign_test
 from depute.journal.folders import StrPath
@@ -67,12 +68,17 @@ def compare(a: Evaluation | StrPath, b: Evaluation | StrPath) -> Comparison:
 def _check_alike(a: Evaluation, b: Evaluation) -> None:
     if (one := a.manifest["scorer"]) != (other := b.manifest["scorer"]):
         raise UsageError(
-            f"{a.folder} was scored by {one} and {b.folder} by {other}; use one scorer"
+            f"{a.folder} was scored by {one} and {b.folder} by {other}; use one scorer, "
+            "which --retry-failed applies to the answers that a folder has"
         )
-    questions = {attempt.id: hash(attempt.question) for attempt in a.attempts()}
+    questions = {attempt.id: _posed(attempt) for attempt in a.attempts()}
     for attempt in b.attempts():
-        if questions.get(attempt.id, hash(attempt.question)) != hash(attempt.question):
+        if questions.get(attempt.id, _posed(attempt)) != _posed(attempt):
             raise UsageError(
-                f"task {attempt.id} is another question in {a.folder} than in {b.folder}; "
-                "compare evaluations of one dataset"
+                f"task {attempt.id} has another question or right answer in {a.folder} than in "
+                f"{b.folder}; compare evaluations of one dataset"
             )
+
+
+def _posed(attempt: Attempt) -> int:
+    return hash((attempt.question, as_text(attempt.expected)))

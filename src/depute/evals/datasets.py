@@ -4,14 +4,13 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from depute.core.errors import UsageError
 from depute.core.messages import Json, as_text, well_formed
 from depute.evals.layouts import Fields, locate, recognise, reshaper
-from depute.evals.rows import Row, column_key, read_rows
+from depute.evals.rows import Row, column_key, read_rows, unpacked
 from depute.evals.tasks import Dataset, Task
 from depute.journal.folders import StrPath
 
@@ -26,13 +25,18 @@ COLUMNS = {
     "category": ("category", "categories", "type"),
 }
 _MOST_SHOWN = 10
+_MAY_WITHHOLD = ("gaia", "fanoutqa", "bfcl")
 _NUMBERING = re.compile(r"\s*(?:step\s*)?\d+[a-z]?[.):](?!\d)\s*", re.I)
 
 
 def as_dataset(tasks: Sequence[Task] | StrPath) -> Dataset:
     if isinstance(tasks, str | os.PathLike):
         return load_dataset(tasks)
-    return tasks if isinstance(tasks, Dataset) else Dataset(list(tasks))
+    if isinstance(tasks, Dataset):
+        return tasks
+    listed = list(tasks)
+    kinds = {getattr(task, "benchmark", "") for task in listed}
+    return Dataset(listed, kind=kinds.pop() if len(kinds) == 1 else "")
 
 
 def load_dataset(
@@ -60,12 +64,13 @@ def load_dataset(
     reshape = reshaper(kind, path)
     for row in chain([first], rows):
         try:
-            reader.add(row, row.fields if row.problem else row.fields | reshape(row.fields))
+            reader.add(row, row.fields if row.problem else row.fields | reshape(row.fields), kind)
         except ValueError as error:
             reader.problems.append(f"{row.place}: {error}")
         except (LookupError, TypeError, AttributeError):
             reader.problems.append(f"{row.place}: it is not laid out as {kind}'s rows are")
-    reader.check(needed=["question", *given, *([] if kind else ["answer"])], may_withhold=kind)
+    may_withhold = kind in _MAY_WITHHOLD
+    reader.check(["question", *given, *([] if may_withhold else ["answer"])], may_withhold)
     return Dataset(reader.tasks, os.fspath(source), kind)
 
 
@@ -80,7 +85,7 @@ class _Reader:
         self._places: dict[str, str] = {}
         self._seen: dict[str, None] = {}
 
-    def add(self, row: Row, fields: Fields) -> None:
+    def add(self, row: Row, fields: Fields, kind: str) -> None:
         if row.problem:
             raise ValueError(row.problem)
         self._seen.update(dict.fromkeys(row.fields))
@@ -107,6 +112,7 @@ class _Reader:
             file=self._attachment(values["file"]),
             level=_label(values["level"]),
             category=_label(values["category"]),
+            benchmark=kind,
             **fields.get("bfcl", {}),
         )
         self.tasks.append(task)
@@ -120,7 +126,7 @@ class _Reader:
             raise ValueError(f"its attachment {path} is missing")
         return path
 
-    def check(self, needed: list[str], may_withhold: object) -> None:
+    def check(self, needed: list[str], may_withhold: bool) -> None:
         for field in needed:
             if self._seen and not self._seen.keys() & self.columns[field]:
                 raise UsageError(
@@ -156,10 +162,8 @@ def _label(value: Json) -> str:
 
 
 def _listed(value: Json, separator: str) -> tuple[str, ...]:
-    """A list as JSON has it, or as a cell does: in JSON, or with separators."""
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = json.loads(value) if value.lstrip().startswith("[") else value
+    """A list, or a cell that spells one or has separators."""
+    value = found if isinstance(found := unpacked(value), list) else value
     parts = value if isinstance(value, list) else re.split(separator, _label(value))
     return tuple(filter(None, map(_label, parts)))
 

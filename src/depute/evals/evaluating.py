@@ -1,14 +1,13 @@
 """Run an agent over a dataset: check everything, then do what is left, then report."""
 
 import asyncio
-import hashlib
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import asdict
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from depute.core.agent import Agent
 from depute.core.errors import UsageError
@@ -20,12 +19,19 @@ from depute.evals.batch import Batch, run_here
 from depute.evals.datasets import as_dataset
 from depute.evals.exports import export
 from depute.evals.folders import Evaluation, manifest_of, run_name, writing
+from depute.evals.identity import describe
 from depute.evals.progress import Meter, Progress
-from depute.evals.runner import Runner, System, with_attachment
-from depute.evals.spending import is_metered, spent_in
+from depute.evals.runner import UNSTARTED, Runner, System, with_attachment
+from depute.evals.spending import budget_of, is_metered, spent_in
 from depute.evals.tasks import Dataset, Task
 from depute.journal.folders import StrPath
 from depute.runtime.options import RunOptions, check_options
+
+T = TypeVar("T")
+
+# A journal keeps an error's text alone.
+_SET_UP_FAULT = re.compile(rf"^{UNSTARTED}|\(HTTP 40[1-4]\b|: cannot connect \(|: TLS failed \(")
+_TRIED_FOR_SET_UP = 10
 
 
 async def evaluate(
@@ -58,7 +64,8 @@ async def evaluate(
         parallel: Attempts under way at once.
         total: Calls, tokens and cost of the whole evaluation, and seconds of this sitting.
         dask: A scheduler's address, or `local` for worker processes on this machine.
-        retry_failed: Whether attempts that failed earlier are resumed.
+        retry_failed: Whether attempts that failed earlier are resumed. With another scorer than
+            the folder's, every answer is scored again.
         config: What else must stay the same for results to share a folder.
         make_options: Called once in each process, for options that cannot be pickled.
         make_message: Internal: makes the message that gives a task.
@@ -68,20 +75,28 @@ async def evaluate(
     total = total or Limits()
     dataset = as_dataset(tasks)
     chosen = scorers.scorer(scorer or dataset.scorer)
-    _check(dataset, chosen, samples, parallel)
+    if min(samples, parallel) < 1:
+        raise UsageError("samples and parallel must be 1 or more")
+    if not dataset:
+        raise UsageError("there are no tasks to evaluate")
+    check_tasks(dataset, chosen)
     if options.get("budget") and (dask or is_metered(total)):
         raise UsageError("a budget does not go with dask or total; give its limits as total")
     answer_format = chosen.answer_format if answer_format is None else answer_format
     system = System(agent, chosen, answer_format, options, make_options, make_message)
-    runner = Runner(system, dataset[0])
-    manifest = manifest_of(dataset, samples, {**(config or {}), **_describe(runner)})
+    runner = runner_for(system, dataset)
+    if budget := budget_of(total):
+        for model in filter(None, [*runner.models, runner.judge]):
+            budget.check_price(model)
+    manifest = manifest_of(dataset, samples, {**(config or {}), **describe(runner)})
     folder = Path(out).expanduser().absolute()
 
     with writing(folder, dataset, manifest, retry_failed=retry_failed) as write:
-        left = _Left(folder, dataset, samples, write, on_progress)
+        left = _Left(folder, dataset, samples, parallel, write, on_progress)
         try:
-            if batch := left.batch(parallel, total):
+            if batch := left.batch(total):
                 await _work_through(batch, runner, dask)
+            left.release()
         finally:
             export(evaluation := Evaluation(folder))
     return evaluation
@@ -91,7 +106,11 @@ def evaluate_sync(
     agent: Agent | Callable[[Task], Agent], tasks: Sequence[Task] | StrPath, **keywords: Any
 ) -> Evaluation:
     """`evaluate`, for code that is not async. It also works inside a notebook's event loop."""
-    work = evaluate(agent, tasks, **keywords)
+    return finish(evaluate(agent, tasks, **keywords))
+
+
+def finish(work: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, also where a loop is running."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -105,6 +124,14 @@ def evaluate_sync(
             finally:  # an interrupted cell must not go on paying
                 loop.call_soon_threadsafe(task.cancel)
     return asyncio.run(work)
+
+
+def runner_for(system: System, dataset: Dataset) -> Runner:
+    """Set up by one of the first tasks, since a fault in the very first may be its own."""
+    for task in dataset[:_TRIED_FOR_SET_UP]:
+        with suppress(Exception):
+            return Runner(system, task)
+    return Runner(system, dataset[0])
 
 
 async def _work_through(batch: Batch, runner: Runner, dask: str | None) -> None:
@@ -122,35 +149,43 @@ async def _work_through(batch: Batch, runner: Runner, dask: str | None) -> None:
 
 
 class _Left:
-    """What a folder lacks, and the count of what it has."""
+    """What a folder lacks, and the count of what it has.
+
+    Until an attempt ends in another way, those that fail as on a wrong key are held back. If more
+    do than were begun together, or all do, the set-up is at fault and they stay unfinished.
+    """
 
     def __init__(
         self,
         folder: Path,
         dataset: Dataset,
         samples: int,
+        parallel: int,
         write: Callable[[Attempt], None],
         on_progress: Callable[[Progress], object] | None,
     ) -> None:
         self.folder, self.dataset, self.samples = folder, dataset, samples
-        self._write, self._on_progress = write, on_progress
+        self._parallel, self._write, self._on_progress = parallel, write, on_progress
+        self._held: list[Attempt] = []
+        self._in_doubt = True
         self._meter = Meter(len(dataset) * samples)
         self._done: set[tuple[str, int]] = set()
         for attempt in Evaluation(folder).attempts():
             self._done.add((attempt.id, attempt.sample))
             self._meter.add(attempt)
+            self._in_doubt &= not attempt.replies
         self._meter.start_clock()
         self._announce()
 
-    def batch(self, parallel: int, total: Limits) -> Batch | None:
-        if not (first := next(self._jobs(), None)):
+    def batch(self, total: Limits) -> Batch | None:
+        if not next(self._jobs(), None):
             return None
         spent = self._meter.spent
         for job in self._jobs() if is_metered(total) else ():
             if (self.folder / job.run).exists():
                 spent = spent.plus(spent_in(self.folder / job.run))
-        parallel = min(parallel, self._meter.total - len(self._done))
-        return Batch(self.folder, self._jobs(), first.task, parallel, total, spent, self._record)
+        parallel = min(self._parallel, self._meter.total - len(self._done))
+        return Batch(self.folder, self._jobs(), parallel, total, spent, self._record)
 
     def _jobs(self) -> Iterator[Job]:
         """Every task once before any twice, so that a stop leaves the most tasks scored."""
@@ -160,20 +195,26 @@ class _Left:
                     yield Job(task, sample, run_name(task, sample))
 
     def _record(self, attempt: Attempt) -> None:
-        self._write(attempt)
-        self._meter.add(attempt)
-        self._announce()
+        self._held.append(attempt)
+        self._in_doubt &= not attempt.replies and bool(_SET_UP_FAULT.search(attempt.error))
+        if not self._in_doubt:
+            self.release()
+        elif len(self._held) >= min(self._parallel + 2, self._meter.total - len(self._done)):
+            first = self._held[0]
+            raise UsageError(f"no task gets a reply from the model; task {first.id}: {first.error}")
+
+    def release(self) -> None:
+        while self._held:
+            self._write(attempt := self._held.pop(0))
+            self._meter.add(attempt)
+            self._announce()
 
     def _announce(self) -> None:
         if self._on_progress:
             self._on_progress(self._meter.read())
 
 
-def _check(dataset: Dataset, scorer: scorers.Scorer, samples: int, parallel: int) -> None:
-    if min(samples, parallel) < 1:
-        raise UsageError("samples and parallel must be 1 or more")
-    if not dataset:
-        raise UsageError("there are no tasks to evaluate")
+def check_tasks(dataset: Dataset, scorer: scorers.Scorer) -> None:
     for task in dataset:
         if not isinstance(task, Task) or not isinstance(task.id, str):
             raise UsageError(f"{task!r:.100} is not a Task with text for its id")
@@ -183,41 +224,6 @@ def _check(dataset: Dataset, scorer: scorers.Scorer, samples: int, parallel: int
             raise UsageError(f"task {task.id} has no attachment at {task.file}")
         if task.answer is not None and (problem := scorer.check(task)):
             raise UsageError(f"{scorer.name} cannot score task {task.id}: {problem}")
-    name, count = Counter(task.id for task in dataset).most_common(1)[0]
-    if count > 1:
-        raise UsageError(f"{count} tasks have the id {name!r}; give each its own")
-
-
-def _describe(runner: Runner) -> dict[str, Json]:
-    """All that can be seen of the system from here and could change a result."""
-    system, definitions, models = runner.system, runner.definitions, runner.models
-    parts = [_parts(agent) for agent in definitions]
-    limits = asdict(runner.options.get("limits") or Limits())
-    return {
-        "scorer": system.scorer.name,
-        "answer_format": system.answer_format,
-        "models": [model.name for model in models],
-        "sampling": [dict(model.settings) for model in models],
-        "background": runner.options.get("background", ""),
-        "limits": {name: value for name, value in limits.items() if value is not None},
-        "agent": hashlib.sha256(ascii((definitions.fingerprint(), parts)).encode()).hexdigest()[
-            :16
-        ],
-    }
-
-
-def _parts(agent: Agent) -> tuple[object, ...]:
-    """What the runtime's fingerprint leaves out."""
-    plugged = (*agent.tools, *agent.hooks, *agent.validators, agent.delegation, agent.acting)
-    return (
-        *map(_kind, (*plugged, agent.output)),
-        agent.root_tools,
-        agent.max_repairs,
-        agent.limits,
-    )
-
-
-def _kind(part: object) -> str:
-    if part is None or isinstance(part, bool):
-        return str(part)
-    return getattr(part, "__name__", type(part).__name__)
+    for name, count in Counter(task.id for task in dataset).most_common(1):
+        if count > 1:
+            raise UsageError(f"{count} tasks have the id {name!r}; give each its own")

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from depute.core.messages import Json, as_text
 from depute.evals.attempts import Attempt
 from depute.evals.folders import SUBMISSION, SUMMARY, TABLE, Evaluation, replacing
+from depute.evals.matching import gaia_form
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 _LONGEST_CELL = 32_000  # Excel spills a longer one into the next row
@@ -47,7 +48,8 @@ def _write_submission(evaluation: Evaluation) -> None:
     for attempt in evaluation.attempts():
         given = answers[attempt.id]
         if attempt.answer is not None:
-            given.append((attempt.sample, attempt.vote, as_text(attempt.answer)))
+            text = as_text(attempt.answer)
+            given.append((attempt.sample, gaia_form(text), text))
     with replacing(evaluation.folder / SUBMISSION) as file:
         for name, given in answers.items():
             votes = Counter(vote for _, vote, _ in given)

@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from depute.core.errors import UsageError
 from depute.core.messages import Json, as_text, well_formed
 from depute.evals.attempts import Attempt
+from depute.evals.runner import JUDGE
 from depute.evals.spending import spent_in
 from depute.evals.summary import summarise, task_scores
 from depute.evals.tasks import Dataset, Task
@@ -28,6 +29,8 @@ MANIFEST, RESULTS, RUNS = "evaluation.json", "results.jsonl", "runs"
 SUMMARY, TABLE, SUBMISSION = "summary.json", "results.csv", "submission.jsonl"
 
 _ATTEMPT = TypeAdapter(Attempt)
+_SCORING = ("scorer", "judge")
+_DIGESTED = [name for name in Task.__slots__ if name not in ("file", "benchmark")]
 
 
 def is_evaluation(folder: StrPath) -> bool:
@@ -99,16 +102,16 @@ def manifest_of(dataset: Dataset, samples: int, config: dict[str, Json]) -> dict
         "samples": samples,
         "created": time.time(),
         "config": json.loads(as_text(config)),
-        "digest": _digest(dataset),
+        "digest": digest_of(dataset),
     }
 
 
-def _digest(tasks: Sequence[Task]) -> str:
+def digest_of(tasks: Sequence[Task]) -> str:
     """Of the tasks, wherever their files lie."""
     digest = hashlib.sha256()
     for task in tasks:
         # Empty fields are left out, so that a release may add one.
-        fields = {name: getattr(task, name) for name in Task.__slots__ if name != "file"}
+        fields = {name: getattr(task, name) for name in _DIGESTED}
         given = {name: value for name, value in fields.items() if value not in (None, "", (), [])}
         digest.update(json.dumps(given, default=repr).encode())
         if task.file:
@@ -129,10 +132,10 @@ def writing(
         with _explained(folder):
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(folder / "writer.lock", timeout=0, thread_local=False))
-            manifest = _continued(folder, dataset, manifest)
+            manifest = _continued(folder, dataset, manifest, retry_failed)
             with replacing(folder / MANIFEST) as file:
                 json.dump(manifest, file, indent=2)
-            _tidy(folder, retry_failed)
+            drop_attempts(folder, lambda attempt: retry_failed and attempt.outcome == "failed")
             results = stack.enter_context((folder / RESULTS).open("ab", buffering=0))
 
         def record(attempt: Attempt) -> None:
@@ -152,16 +155,21 @@ def _line(attempt: Attempt) -> bytes:
         return well_formed(json.dumps(fields, ensure_ascii=False, default=str)).encode() + b"\n"
 
 
-def _tidy(folder: Path, retry_failed: bool) -> None:
-    """Drop a torn line, and the failures that are to be tried again."""
+def drop_attempts(folder: Path, unwanted: Callable[[Attempt], bool]) -> None:
+    """Leave those attempts to be resumed, and any whose line is torn."""
     with replacing(folder / RESULTS) as file:
         for attempt in Evaluation(folder).attempts():
-            if not (retry_failed and attempt.outcome == "failed"):
+            if not unwanted(attempt):
                 file.write(_line(attempt).decode())
 
 
-def _continued(folder: Path, dataset: Dataset, new: dict[str, Json]) -> dict[str, Json]:
-    """The manifest to go on under. Tasks and samples may be added, and nothing else changed."""
+def _continued(
+    folder: Path, dataset: Dataset, new: dict[str, Json], retry_failed: bool
+) -> dict[str, Json]:
+    """The manifest to go on under. Tasks and samples may be added, and nothing else changed.
+
+    With `retry_failed` the scorer may change too, and then every answer is scored again.
+    """
     if not is_evaluation(folder):
         names = (RESULTS, RUNS, SUMMARY, TABLE, SUBMISSION)
         if taken := [name for name in names if (folder / name).exists()]:
@@ -169,29 +177,45 @@ def _continued(folder: Path, dataset: Dataset, new: dict[str, Json]) -> dict[str
         return new
     earlier = Evaluation(folder)
     old = earlier.manifest
-    if not (change := _change(old, new, dataset)):
+    change = _change(old, new, dataset)
+    rescored = first_change(old["config"], new["config"])
+    if not (change or rescored):
         return new | {"created": old["created"]}
     paid = any(spent_in(run).tokens for run in (folder / RUNS).glob("*"))
-    if paid or next(earlier.attempts(), None):
+    if not (paid or any(attempt.outcome != "failed" for attempt in earlier.attempts())):
+        stale = [folder / RUNS]
+    elif retry_failed and not change:
+        stale = list((folder / RUNS).glob(f"*/{JUDGE}"))
+    else:
+        again = "" if change else "add --retry-failed to score its answers again, "
         raise UsageError(
-            f"{folder} holds an evaluation with another configuration: {change}; "
-            "change that back, or choose another folder"
+            f"{folder} holds an evaluation with another configuration: {change or rescored}; "
+            f"change that back, {again}or choose another folder"
         )
-    shutil.rmtree(folder / RUNS, ignore_errors=True)
+    (folder / RESULTS).unlink(missing_ok=True)
+    for each in stale:
+        shutil.rmtree(each, ignore_errors=True)
     return new
 
 
 def _change(old: dict[str, Json], new: dict[str, Json], dataset: Dataset) -> str:
-    before, now = old["config"], new["config"]
-    for key in now | before:
-        if before.get(key) != now.get(key):
-            return f"{key} was {_shown(before.get(key))}, and is {_shown(now.get(key))}"
+    """One that could alter a run."""
+    unscored = dict.fromkeys(_SCORING)
+    if change := first_change(old["config"] | unscored, new["config"] | unscored):
+        return change
     for key in ("tasks", "samples"):
         if new[key] < old[key]:
             return f"it has {old[key]:,} {key}, not {new[key]:,}"
     same_size = new["tasks"] == old["tasks"]
-    digest = new["digest"] if same_size else _digest(dataset[: old["tasks"]])
+    digest = new["digest"] if same_size else digest_of(dataset[: old["tasks"]])
     return "" if digest == old["digest"] else "the dataset's tasks have changed"
+
+
+def first_change(before: Mapping[str, Json], now: Mapping[str, Json]) -> str:
+    for key in {**now, **before}:
+        if before.get(key) != now.get(key):
+            return f"{key} was {_shown(before.get(key))}, and is {_shown(now.get(key))}"
+    return ""
 
 
 def _shown(value: Json) -> str:

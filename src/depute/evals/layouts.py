@@ -6,11 +6,12 @@ from pathlib import Path
 
 from depute.core.errors import UsageError, needs_extra
 from depute.core.messages import Json, Message
-from depute.evals.rows import read_rows
+from depute.evals.rows import read_rows, unpacked
 
 Fields = dict[str, Json]
 
 _GAIA_FILES = ("metadata.parquet", "metadata.jsonl")
+_GSM8K_ANSWER = re.compile(r"(?s)(.*)(?:^|\n)#### *(-?[\d,.]+)\s*")
 
 
 def locate(source: str) -> Path:
@@ -47,7 +48,7 @@ def _download_gaia(split: str) -> Path:
 def recognise(row: Fields) -> str:
     """The benchmark that has rows like this one, or empty text."""
     has = row.keys()
-    if has >= {"task_id", "question", "level", "file_name"} or "annotator_metadata" in has:
+    if has >= {"task_id", "level", "final_answer", "file_name"} or "annotator_metadata" in has:
         return "gaia"
     if "function" in has and isinstance(row.get("question"), list):
         return "bfcl"
@@ -57,7 +58,7 @@ def recognise(row: Fields) -> str:
         return "musique"
     if has & {"supporting_facts", "supporting_sentences"}:
         return "hotpotqa"
-    if any("\n#### " in str(row.get(name)) for name in ("answer", "solution")):
+    if any(_GSM8K_ANSWER.fullmatch(str(row.get(name))) for name in ("answer", "solution")):
         return "gsm8k"
     return ""
 
@@ -67,21 +68,22 @@ def reshaper(kind: str, path: Path) -> Callable[[Fields], Fields]:
     if kind == "bfcl":
         answers = _bfcl_answers(path)
         return lambda row: _bfcl(row, answers)
-    return _RESHAPERS.get(kind, lambda row: {})
+    reshape = _RESHAPERS.get(kind, lambda row: {})
+    return lambda row: reshape(row) | {own: row[own] for own in ("steps", "level") if row.get(own)}
 
 
 def _gaia(row: Fields) -> Fields:
-    notes = row.get("annotator_metadata")
+    notes = unpacked(row.get("annotator_metadata"))
     steps = notes.get("Steps") if isinstance(notes, dict) else None
     return {"steps": steps} | ({"final_answer": None} if row.get("final_answer") == "?" else {})
 
 
 def _gsm8k(row: Fields) -> Fields:
-    working, mark, answer = str(row.get("answer", "")).rpartition("####")
-    if not mark:
+    if not (found := _GSM8K_ANSWER.fullmatch(str(row.get("answer")))):
         return {}
+    working, answer = found.groups()
     steps = re.sub(r"<<.*?>>", "", working).splitlines()
-    return {"answer": answer.strip().replace(",", ""), "steps": steps}
+    return {"answer": answer.replace(",", ""), "steps": steps}
 
 
 def _musique(row: Fields) -> Fields:
@@ -94,7 +96,7 @@ def _fanoutqa(row: Fields) -> Fields:
 
 
 def _sub_questions(parts: Json) -> Iterator[str]:
-    for part in parts or ():
+    for part in unpacked(parts) or ():
         yield part["question"]
         yield from _sub_questions(part.get("decomposition"))
 
@@ -116,6 +118,8 @@ def _bfcl(row: Fields, answers: dict[str, Json]) -> Fields:
         for turn in row["question"][0]
     )
     expected = row.get("ground_truth", answers.get(row["id"]))
+    if expected is None and "relevance" not in category:
+        raise ValueError("its answer is not in a file of this name in possible_answer/ beside it")
     return {
         "question": last.content,
         "ground_truth": [] if "irrelevance" in category else expected,
@@ -124,4 +128,9 @@ def _bfcl(row: Fields, answers: dict[str, Json]) -> Fields:
     }
 
 
-_RESHAPERS = {"gaia": _gaia, "gsm8k": _gsm8k, "musique": _musique, "fanoutqa": _fanoutqa}
+_RESHAPERS: dict[str, Callable[[Fields], Fields]] = {
+    "gaia": _gaia,
+    "gsm8k": _gsm8k,
+    "musique": _musique,
+    "fanoutqa": _fanoutqa,
+}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from depute.core.messages import Json
 from depute.evals.comparison import Comparison
+from depute.evals.summary import WITH_SHARES
 
 _MOST_GROUPS = 12
 
@@ -13,7 +14,8 @@ def summary_lines(summary: dict[str, Json]) -> Iterator[tuple[str, str]]:
     yield "Tasks", _tasks(summary)
     if summary["score"] is not None:
         yield f"Score ({summary['scorer']})", _score(summary)
-    yield from ((f"  {name}", f"{value:.1%}") for name, value in summary["metrics"].items())
+    form = ".1%" if summary["scorer"] in WITH_SHARES else ",.6g"
+    yield from ((f"  {name}", f"{value:{form}}") for name, value in summary["metrics"].items())
     if not summary["attempts"]:
         return
     counts = [f"{summary[name]:,} {name}" for name in ("correct", "wrong", "failed", "unscored")]
@@ -86,4 +88,4 @@ def comparison_lines(comparison: Comparison) -> Iterator[tuple[str, str]]:
     yield "B less A", f"{100 * c.difference:+.1f} points ({bounds})"
     yield "Changed", f"{len(c.better):,} better, {len(c.worse):,} worse (p = {c.p_value:.2g})"
     ahead = "B is better" if c.low > 0 else "A is better" if c.high < 0 else ""
-    yield "Verdict", ahead or "these tasks cannot tell them apart"
+    yield "Verdict", ahead if ahead and c.p_value < 0.05 else "these tasks cannot tell them apart"

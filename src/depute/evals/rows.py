@@ -1,8 +1,10 @@
 """The rows of a JSON, JSON Lines, CSV, XLSX or Parquet file, each with its place in the file."""
 
+import ast
 import json
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from depute.documents.reading import load, read_table
 from depute.documents.text import decode
 
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(\s+(?=['"]))?""")
 
 
 class Row(NamedTuple):
@@ -27,6 +30,17 @@ class Row(NamedTuple):
 def column_key(name: str) -> str:
     """`Final Answer` and `final_answer` are the same column."""
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+def unpacked(value: Json) -> Json:
+    """The list or object that a cell spells as JSON, or as pandas does; anything else as it is."""
+    if isinstance(value, str) and (text := value.strip()).startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            # An array has no commas between its strings, which Python would join.
+            return ast.literal_eval(_QUOTED.sub(lambda s: s[1] + "," * bool(s[2]), text))
+    return value
 
 
 def read_rows(path: Path, heading: Collection[str]) -> Iterator[Row]:

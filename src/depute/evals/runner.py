@@ -19,7 +19,7 @@ from depute.core.tools import ToolResult, tool
 from depute.documents import attach
 from depute.evals.attempts import Attempt, Job
 from depute.evals.bfcl import tool_specs
-from depute.evals.scorers import Scorer, grade
+from depute.evals.scorers import Judge, Scorer, grade
 from depute.evals.tasks import Task
 from depute.journal import RunState
 from depute.journal.folders import JOURNAL
@@ -33,6 +33,7 @@ from depute.runtime.runs import Run, resume, run
 from depute.runtime.tree import Models
 
 JUDGE = "judge"
+UNSTARTED = "it cannot start"
 _CALLED = "The calls are made."
 
 
@@ -75,11 +76,12 @@ class Runner:
     """Holds what the attempts of a process share: open models and one throttle.
 
     Attributes:
-        definitions: Those of the first task's agent; `models` are theirs and the scorer's.
+        definitions: Those of the `first` task's agent; `models` are theirs.
+        judge: The scorer's model, if it has one.
     """
 
     def __init__(self, system: System, first: Task) -> None:
-        self.system = system
+        self.system, self.first = system, first
         self.options = options = system.all_options()
         options["throttle"] = options.get("throttle") or Throttle()
         root = system.agent_for(first)
@@ -87,13 +89,17 @@ class Runner:
         self._source = source = Models(root, options)
         if not root.model:
             options["model"] = source.get(None)
-        others = [*(each.model for each in self.definitions), system.scorer.model]
-        models = map(source.get, [root.model, *filter(None, others)])
+        models = map(source.get, [root.model, *filter(None, (a.model for a in self.definitions))])
         self.models = list({id(model): model for model in models}.values())
+        scorer = system.scorer
+        if isinstance(scorer, Judge) and scorer.make_options:
+            source = Models(root, options | scorer.make_options())
+        asks = scorer.model or isinstance(scorer, Judge)
+        self.judge = source.get(scorer.model or root.model) if asks else None
 
     async def open(self) -> None:
         """Keep the models open between runs, so that their connections last."""
-        for model in self.models:
+        for model in filter(None, [*self.models, self.judge]):
             await self._source.open(model)
 
     async def close(self) -> None:
@@ -103,7 +109,7 @@ class Runner:
         """`None` if the overall budget cut it short, which leaves it to be resumed.
 
         Raises:
-            UsageError: If no task could go better: the set-up is at fault, or the disk.
+            JournalError: If the disk is at fault, so that no task could go better.
         """
         options = (self.options | {"budget": budget}) if budget else self.options
         state = None
@@ -119,13 +125,13 @@ class Runner:
         except Exception as error:
             unpaid = not (state and state.model_calls) and not isinstance(error, JournalError)
             if unpaid and isinstance(error, UsageError):
-                raise
+                return job.failed(f"{UNSTARTED}: {error}", state)
             return job.failed(_reason(error), state)
         attempt = job.failed(result.error, state)
         if result.answer is None or result.status not in ("completed", "partial", "limited"):
             return attempt
         answer = _calls(state) if job.task.tools else result.answer
-        options = options | {"model": agent.model or options.get("model"), "entry": None}
+        options = options | {"model": self.judge, "entry": None}
         return await self._score(attempt, job.task, answer, _Aside(folder / JUDGE, options))
 
     async def _start(self, agent: Agent, task: Task, folder: Path, options: RunOptions) -> Run:
@@ -158,8 +164,8 @@ class Runner:
                 changes |= {
                     "outcome": "correct" if score.value == 1 else "wrong",
                     "score": score.value,
-                    "detail": str(score.detail),
-                    "metrics": {name: float(value) for name, value in score.metrics.items()},
+                    "detail": score.detail,
+                    "metrics": dict(score.metrics),
                     "vote": score.vote or changes["vote"],
                 }
         except LimitReached:
@@ -189,7 +195,7 @@ class _Aside:
             "judge_tokens": result.usage.tokens,
             "judge_cost": result.usage.cost,
         }
-        # A verdict stands even if it took the budget's last request.
+        # A verdict stands even if it took a shared budget's last request.
         return result if result.answer else _checked(result, options.get("budget"))
 
 
@@ -198,10 +204,12 @@ class _DiskError(JournalError):
 
 
 def _checked(result: Result, budget: Budget | None) -> Result:
+    if budget and budget.exhausted:
+        stopped = result.status in ("interrupted", "paused")
+        if stopped or (result.status == "limited" and result.error == budget.exhausted):
+            raise LimitReached(budget.exhausted)
     if result.status == "interrupted":
         raise _DiskError(result.error)
-    if result.status == "limited" and budget and result.error == budget.exhausted:
-        raise LimitReached(result.error)
     return result
 
 

@@ -1,8 +1,9 @@
 """Scorers: from a task and an answer to a score between 0 and 1."""
 
 import inspect
+import math
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ from depute.core.prompts import prompt
 from depute.evals import bfcl, matching
 from depute.evals.tasks import Task
 from depute.journal.result import Result
+from depute.runtime.options import RunOptions
 
 Ask = Callable[[Agent, str], Awaitable[Result]]
 
@@ -26,7 +28,7 @@ class Score:
 
     Attributes:
         detail: Why, for a person.
-        metrics: Further figures, which the report averages.
+        metrics: Further figures, which the report averages over the attempts that have them.
         vote: Answers with the same text here count as one in a majority vote.
     """
 
@@ -64,27 +66,36 @@ class Verdict(BaseModel):
     verdict: Literal["right", "wrong"]
 
 
+@dataclass(frozen=True)
 class Judge(Scorer):
-    """Has its `model` give the verdict, in place of its `function`."""
+    """Has its `model` give the verdict, in place of its `function`.
+
+    Attributes:
+        make_options: Gives the options that its model is found by, if not the evaluation's.
+    """
+
+    make_options: Callable[[], RunOptions] | None = None
 
 
 async def grade(scorer: Scorer, task: Task, answer: Any, ask: Ask) -> Score:
     """`ask` runs an agent beside the task's own run, journaled and within the budget."""
     if isinstance(scorer, Judge):
-        return await _verdict(scorer, task, answer, ask)
+        return await _verdict(task, answer, ask)
     given = scorer.function(task, answer)
     given = await given if inspect.isawaitable(given) else given
     score = given if isinstance(given, Score) else Score(given)
     if not hasattr(score.value, "__float__") or not 0 <= score.value <= 1:
         raise DeputeError(f"it returned {score.value!r}, not a bool or a number from 0 to 1")
-    return replace(score, value=float(score.value))
+    metrics = {str(name): float(value) for name, value in score.metrics.items()}
+    if not all(map(math.isfinite, metrics.values())):
+        raise DeputeError(f"its metrics {metrics} are not all finite")
+    vote = "" if score.vote is None else str(score.vote)
+    return Score(float(score.value), str(score.detail), metrics, vote)
 
 
-async def _verdict(scorer: Judge, task: Task, answer: Any, ask: Ask) -> Score:
+async def _verdict(task: Task, answer: Any, ask: Ask) -> Score:
     instructions = prompt(__package__, "judge")
-    agent = Agent(
-        "judge", instructions=instructions, model=scorer.model, output=Verdict, delegation=False
-    )
+    agent = Agent("judge", instructions=instructions, output=Verdict, delegation=False)
     # As JSON, an answer cannot pass its own text off as the reference.
     case = {"question": task.question, "accepted": _truths(task), "answer": answer[:4000]}
     result = await ask(agent, as_text(case))

@@ -9,7 +9,7 @@ from depute.core.messages import Usage
 from depute.evals.attempts import Attempt
 from depute.evals.runner import JUDGE
 from depute.journal.state import load_run
-from depute.runtime.budget import NOTHING, Amount, Budget, NestedBudget
+from depute.runtime.budget import NOTHING, Amount, NestedBudget
 
 _SMALLEST_LEASE = Amount(8, 32_000, 0.25)
 _HEADROOM = 4
@@ -37,10 +37,10 @@ def is_metered(total: Limits) -> bool:
     return bool(total.calls or total.tokens or total.cost)
 
 
-def budget_of(total: Limits, spent: Amount = NOTHING) -> Budget | None:
+def budget_of(total: Limits, spent: Amount = NOTHING) -> NestedBudget | None:
     if not is_metered(total):
         return None
-    budget = NestedBudget(total, "the evaluation")
+    budget = NestedBudget(total, "the evaluation", pauses=True)
     budget.charge(spent.calls, Usage(spent.tokens, cost=spent.cost))
     return budget
 

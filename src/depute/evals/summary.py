@@ -16,6 +16,8 @@ _SUMMED = (
     *("overcommitted", "undercommitted", "replies", "rejected", "mended"),
 )
 _MOST_ERRORS = 5
+WITH_SHARES = ("f1", "fanoutqa")
+"""Scorers whose metrics are shares of the attempts, in which a failure counts as 0."""
 
 
 class _Sample(NamedTuple):
@@ -39,13 +41,18 @@ def summarise(manifest: dict[str, Json], attempts: Iterable[Attempt]) -> dict[st
     count, sums = tally.outcomes.total(), tally.sums
     means = {name: fmean(s.score for s in each) for name, each in tally.samples.items()}
     scored = sum(map(len, tally.samples.values()))
+    counts = (
+        dict.fromkeys(tally.metrics, scored)
+        if manifest["scorer"] in WITH_SHARES
+        else tally.measured
+    )
     return {
         **{key: manifest[key] for key in ("format", "dataset", "scorer", "tasks", "samples")},
         "attempts": count,
         "unfinished": manifest["tasks"] * manifest["samples"] - count,
         **_score(list(means.values())),
         **{name: tally.outcomes[name] for name in ("correct", "wrong", "failed", "unscored")},
-        "metrics": {name: total / scored for name, total in tally.metrics.items()},
+        "metrics": {name: total / counts[name] for name, total in tally.metrics.items()},
         "by_level": _groups(tally.levels, means),
         "by_category": _groups(tally.categories, means),
         **_over_samples(tally.samples.values(), manifest["samples"]),
@@ -72,6 +79,7 @@ class _Tally:
         self.depths: Counter[int] = Counter()
         self.sums: dict[str, float] = dict.fromkeys(_SUMMED, 0)
         self.metrics: dict[str, float] = defaultdict(float)
+        self.measured: Counter[str] = Counter()
         self.seconds: list[float] = []
         self.sizes: list[int] = []
         self.samples: dict[str, list[_Sample]] = defaultdict(list)
@@ -94,6 +102,7 @@ class _Tally:
         self.samples[attempt.id].append(_Sample(attempt.sample, attempt.score, vote))
         for name, value in attempt.metrics.items():
             self.metrics[name] += value
+            self.measured[name] += 1
         for label, groups in ((attempt.level, self.levels), (attempt.category, self.categories)):
             if label:
                 groups[label].add(attempt.id)

@@ -21,6 +21,7 @@ class Task:
         tools: Function descriptions in BFCL's dialect. With these, the task is to call them.
         history: Messages that come before the question.
         background: Text added to the root's instructions, for this task alone.
+        benchmark: The one that its file was recognised as, if any.
     """
 
     id: str
@@ -35,6 +36,15 @@ class Task:
     tools: Sequence[dict[str, Json]] = ()
     history: Sequence[Message] = ()
     background: str = ""
+    benchmark: str = field(default="", compare=False)
+
+    def __post_init__(self) -> None:
+        for name in ("level", "category"):
+            if not isinstance(label := getattr(self, name), str):
+                object.__setattr__(self, name, "" if label is None else str(label))
+        for name in ("aliases", "steps"):
+            if isinstance(text := getattr(self, name), str):
+                object.__setattr__(self, name, (text,) if text else ())
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from depute.core.errors import LimitReached, UsageError
+from depute.core.errors import LimitReached, Paused, UsageError
 from depute.core.limits import Limits
 from depute.core.messages import Usage
 from depute.core.model import Model
@@ -49,6 +49,7 @@ class Budget:
         self._chain: tuple[Budget, ...] = (self,)
         self._taken = NOTHING
         self._lacking = ""
+        self._pauses = False
         self._active = 0
         self._queue = Turnstile(1)
         self._changed: asyncio.Future[None] | None = None
@@ -62,6 +63,9 @@ class Budget:
             return f"{limits.tokens:,} tokens"
         return f"${limits.cost:g}" if limits.cost and cost > limits.cost else ""
 
+    def _refusal(self) -> BaseException:
+        return Paused() if self._pauses else LimitReached(self.exhausted)
+
     async def _may_free_up(self) -> bool:
         """Wait for a change, unless every agent here waits too, so that none can come."""
         self._changed = changed = asyncio.get_running_loop().create_future()
@@ -74,11 +78,17 @@ class Budget:
 
 
 class NestedBudget(Budget):
-    """The budget of a run, a subtree or an evaluation: what it spends, those above it spend too."""
+    """The budget of a run, a subtree or an evaluation: what it spends, those above it spend too.
 
-    def __init__(self, limits: Limits, owner: str, above: Budget | None = None) -> None:
+    One that `pauses` never changes what a run does: where another would shorten a reply or ask for
+    a last answer, it leaves the run to be resumed.
+    """
+
+    def __init__(
+        self, limits: Limits, owner: str, above: Budget | None = None, *, pauses: bool = False
+    ) -> None:
         super().__init__(limits)
-        self._owner = owner
+        self._owner, self._pauses = owner, pauses
         self._chain += above._chain if above else ()
         self._priced = any(level._limits.cost for level in self._chain)
         self._metered = self._priced or any(level._limits.tokens for level in self._chain)
@@ -174,7 +184,7 @@ class Account:
         budget = self.budget
         for level in budget._chain:
             if level.exhausted and not last:
-                raise LimitReached(level.exhausted)
+                raise level._refusal()
         reply = reply or model.max_output or self.longest_reply
         amount = self._amount(model, prompt, reply)
         hold = NOTHING if last else self._for_answer(model, prompt)
@@ -213,10 +223,10 @@ class Account:
         """No more room will come: take a shorter reply, or else find the budget exhausted."""
         reply = model.max_output or self.longest_reply
         while isinstance(room := self.reserve(model, prompt, last=last, reply=reply), Budget):
-            if reply <= SHORTEST_REPLY or not self.budget._metered:
+            if room._pauses or reply <= SHORTEST_REPLY or not self.budget._metered:
                 reason = f"{room._owner} reached its limit of {room._lacking}"
                 room.exhausted = room.exhausted or reason
-                raise LimitReached(room.exhausted)
+                raise room._refusal()
             reply = max(SHORTEST_REPLY, reply * 3 // 4)
         return room
 

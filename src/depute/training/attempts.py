@@ -1,25 +1,34 @@
 """Run the agent on tasks with a given model and number of hints, as an evaluation."""
 
-import shutil
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import json
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from depute.agents.checks import throughout_handoffs
 from depute.core.agent import Agent
-from depute.core.errors import DeputeError
+from depute.core.errors import LimitReached
+from depute.core.limits import Limits
+from depute.core.messages import Json, as_text
 from depute.core.model import Model
-from depute.evals import Dataset, Evaluation, Progress, Task, evaluate
+from depute.evals import Dataset, Evaluation, Progress, Scorer, Task, evaluate
+from depute.evals.evaluating import runner_for
+from depute.evals.folders import MANIFEST
+from depute.evals.identity import describe
+from depute.evals.runner import System, with_attachment
+from depute.evals.scorers import Judge
+from depute.evals.spending import is_metered, spent_on
+from depute.runtime.budget import NOTHING
 from depute.runtime.options import RunOptions
 from depute.training import hints
 from depute.training.leaks import safe_steps
+from depute.training.outages import refuse_outage
 
 OptionsFor = Callable[[str, Mapping[str, Any]], RunOptions]
 """From a model's spec, and settings that replace its usual ones, to the options of a run."""
-
-_ENOUGH_SILENCE = 5
 
 
 @dataclass(frozen=True)
@@ -69,16 +78,37 @@ class Models:
         return RunOptions(model=model, model_settings=settings)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Attempts:
-    """What all the evaluations of a training share. `keywords` go to `evaluate`."""
+    """What all the evaluations of a training share. `keywords` go to `evaluate`.
 
+    Attributes:
+        base: The base model's spec.
+        total: For all the evaluations in `folder` together.
+    """
+
+    folder: Path
     agents: Agents
+    base: str
     options_for: OptionsFor
+    scorer: Scorer
+    test_scorer: Scorer
+    total: Limits
     keywords: Mapping[str, Any]
     samples: int
     sampling: Mapping[str, Any]
     questions: int
+    _began: float = field(default_factory=time.monotonic)
+
+    def described(self, tasks: Dataset) -> dict[str, Json]:
+        """What must stay the same, which no stage can check, as each has a folder of its own."""
+        given: Any = {k: v for k, v in self.keywords.items() if k in RunOptions.__annotations__}
+        form, scorer = self.keywords.get("answer_format"), self._pinned(self.scorer)
+        form = scorer.answer_format if form is None else form
+        options = partial(self.options_for, self.base, {})
+        system = System(self.agents, scorer, form, given, options, with_attachment)
+        found: dict[str, Json] = json.loads(as_text(describe(runner_for(system, tasks))))
+        return found | {"the test's scorer": self.test_scorer.name}
 
     async def sample(
         self, tasks: Dataset, spec: str, count: int, out: Path, show: Callable[[Progress], None]
@@ -92,31 +122,47 @@ class Attempts:
             hinted = [hints.in_the_instructions(task, safe_steps(task)[:count]) for task in tasks]
         options = partial(self.options_for, spec, self.sampling)
         keywords = {"samples": self.samples, "make_options": options, "on_progress": show}
-        return await self._evaluate(agents, replace(tasks, tasks=hinted), out, keywords)
+        tasks = replace(tasks, tasks=hinted)
+        evaluation = await self._evaluate(agents, tasks, self.scorer, out, keywords)
+        refuse_outage(evaluation, self.questions * self.samples)
+        return evaluation
 
     async def test(
         self, tasks: Dataset, spec: str, out: Path, show: Callable[[Progress], None]
     ) -> Evaluation:
         """One attempt at each, with the same decoding whatever the round."""
         keywords = {"make_options": partial(self.options_for, spec, {}), "on_progress": show}
-        return await self._evaluate(self.agents, tasks, out, keywords)
-
-    async def _evaluate(
-        self, agents: Agents, tasks: Dataset, out: Path, keywords: Mapping[str, Any]
-    ) -> Evaluation:
-        evaluation = await evaluate(agents, tasks, out=out, **self.keywords, **keywords)
-        if evaluation.summary["unfinished"]:
-            raise DeputeError(f"the budget ran out in {out}; raise it and train again to go on")
-        self._refuse_silence(evaluation, list(tasks))
+        evaluation = await self._evaluate(self.agents, tasks, self.test_scorer, out, keywords)
+        refuse_outage(evaluation, len(tasks))
         return evaluation
 
-    def _refuse_silence(self, evaluation: Evaluation, tasks: Sequence[Task]) -> None:
-        """A server that is down must not pass for a model that is wrong."""
-        attempts = list(evaluation.attempts())
-        silent = all(each.outcome == "failed" and not each.replies for each in attempts)
-        if silent and len(tasks) >= min(_ENOUGH_SILENCE, self.questions):
-            shutil.rmtree(evaluation.folder)  # nothing in it was paid for
-            raise DeputeError(
-                f"the model replied to no attempt: {attempts[0].error}; "
-                "mend that and train again to go on"
-            )
+    async def _evaluate(
+        self, agents: Agents, tasks: Dataset, scorer: Scorer, out: Path, keywords: Mapping[str, Any]
+    ) -> Evaluation:
+        if left := self._left_for(out):
+            given = {"scorer": self._pinned(scorer), "total": left, **self.keywords, **keywords}
+            evaluation = await evaluate(agents, tasks, out=out, **given)
+            if not evaluation.summary["unfinished"]:
+                return evaluation
+        raise LimitReached(
+            f"the total limit is reached in {out}; raise it and train again to go on"
+        )
+
+    def _pinned(self, scorer: Scorer) -> Scorer:
+        """A judge stays as it is at the baseline: no round's model marks its own answers."""
+        if not isinstance(scorer, Judge):
+            return scorer
+        return replace(scorer, make_options=partial(self.options_for, self.base, {}))
+
+    def _left_for(self, out: Path) -> Limits | None:
+        """The total less what the other stages spent; `None` if that leaves nothing."""
+        spent = NOTHING
+        for pattern in ("baseline", "round-*/*") if is_metered(self.total) else ():
+            for stage in {each.parent for each in self.folder.glob(f"{pattern}/{MANIFEST}")} - {
+                out
+            }:
+                for attempt in Evaluation(stage).attempts():
+                    spent = spent.plus(spent_on(attempt))
+        used = {**spent._asdict(), "seconds": time.monotonic() - self._began}
+        left = {name: most - used[name] for name in used if (most := getattr(self.total, name))}
+        return Limits(**left) if all(amount > 0 for amount in left.values()) else None

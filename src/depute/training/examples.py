@@ -10,6 +10,7 @@ from depute.core.messages import Json, Message, as_text
 from depute.core.model import Request, ToolSpec
 from depute.journal import AgentState, RunState
 from depute.training.hints import Traces, without_hints
+from depute.training.words import words
 
 TURN = "turn"
 
@@ -86,16 +87,21 @@ def _without_results(example: Example) -> Example:
 
 
 def _successful(run: RunState, dropped: Counter[str]) -> Iterator[AgentState]:
-    """The root, whose answer was judged, and the children that finished; nearest first."""
+    """The root, whose answer was judged, and the children that led to it; nearest first."""
     agents = [run.root] if run.root else []
     for agent in agents:
         yield agent
         for child in agent.children.values():
             ends = {outcome.status for outcome in child.outcomes.values()}
-            if ends == {"completed"} and not child.busy:
+            finished = ends == {"completed"} and not child.busy
+            if finished and not (child.started.stand_in and _answer(child) != _answer(agent)):
                 agents.append(child)
             elif child.tasks:
-                dropped["failed child"] += sum(1 for _ in child.subtree())
+                dropped["outvoted" if finished else "failed child"] += len(list(child.subtree()))
+
+
+def _answer(agent: AgentState) -> tuple[str, ...]:
+    return words(as_text(agent.outcome.answer)) if agent.outcome else ()
 
 
 @dataclass

@@ -8,14 +8,14 @@ from pathlib import Path
 from depute.core.errors import UsageError
 from depute.evals import Evaluation, Task
 from depute.evals.datasets import as_dataset
-from depute.evals.folders import is_evaluation
+from depute.evals.folders import RUNS, is_evaluation
 from depute.journal.folders import JOURNAL, StrPath, find_run
-from depute.journal.state import load_run
+from depute.journal.state import RunState, load_run
 from depute.training import splits
 from depute.training.chat_format import EXAMPLES, SOURCES, write_examples
-from depute.training.examples import Example, examples_of
+from depute.training.examples import examples_of
 from depute.training.record import RECORD, load_training, make_folder
-from depute.training.selection import PER_TASK, KeptApart, right_examples, select
+from depute.training.selection import PER_TASK, KeptApart, right_runs, select
 from depute.training.words import words
 
 
@@ -40,18 +40,29 @@ def export(
     Args:
         sources: Runs, by folder or id; evaluations; trainings; or folders that hold any of these.
             Of an evaluation the right attempts count. A run on its own counts if it has an
-            answer, which nothing judges.
+            answer, which nothing judges. A training's tests never count.
         test: Tasks whose questions no example may hold.
+
+    Raises:
+        UsageError: If there is no example, and then nothing is written.
     """
     found = list(dict.fromkeys(each for source in sources for each in _folders(source)))
     if not allow_gaia and any(map(_is_of_gaia, found)):
         raise UsageError(splits.GAIA)
     if ((folder := Path(out).expanduser().absolute()).parent / RECORD).exists():
         raise UsageError(f"{folder} belongs to a training; choose another folder")
+    if (folder / EXAMPLES).exists() and not (folder / SOURCES).exists():
+        raise UsageError(f"{folder} holds a {EXAMPLES} of its own; choose another folder")
     apart = KeptApart(words(task.question) for task in as_dataset(test))
-    dropped = Counter[str]()
-    examples = [example for each in found for example in _examples(each, dropped)]
-    chosen = select(examples, per_task, apart, dropped)
+    examples, questions, dropped = [], {}, Counter[str]()
+    for run, task in (pair for each in found for pair in _runs(each, dropped)):
+        examples += examples_of(run, task, dropped)
+        questions[str(run.folder)] = run.root.task if run.root else task  # datasets share ids
+    chosen = select(examples, per_task, apart, dropped, lambda source: questions[source.run])
+    if not chosen:
+        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
+        why = f"left out: {reasons}" if reasons else "no attempt is right"
+        raise UsageError(f"there is no example to export; {why}")
     write_examples(chosen, make_folder(folder) / EXAMPLES, folder / SOURCES)
     return Exported(folder / EXAMPLES, len(chosen), dict(dropped))
 
@@ -65,7 +76,9 @@ def holds_runs(source: StrPath) -> bool:
 
 def _folders(source: StrPath) -> list[Path]:
     folder = Path(source).expanduser()
-    return (list(_search(folder.resolve())) if folder.is_dir() else []) or [find_run(source)]
+    return (list(_search(folder.resolve())) if folder.is_dir() else []) or [
+        find_run(source).resolve()
+    ]
 
 
 def _search(folder: Path) -> Iterator[Path]:
@@ -74,22 +87,43 @@ def _search(folder: Path) -> Iterator[Path]:
         yield from (folder / level.folder for each in rounds for level in each.levels)
     elif is_evaluation(folder) or (folder / JOURNAL).is_file():
         yield folder
+    elif folder.name == RUNS and is_evaluation(folder.parent):
+        yield folder.parent
     else:
         for child in sorted(folder.iterdir()):
             if child.is_dir() and not child.is_symlink():
                 yield from _search(child)
 
 
+def _evaluation_of(folder: Path) -> Evaluation | None:
+    """The evaluation that it is, or is a run of."""
+    home = folder.parent.parent if folder.parent.name == RUNS else folder
+    return next((Evaluation(each) for each in (folder, home) if is_evaluation(each)), None)
+
+
 def _is_of_gaia(folder: Path) -> bool:
-    """Whether it is an evaluation on GAIA's rows with answers, or one of its runs."""
-    evaluations = map(Evaluation, filter(is_evaluation, (folder, folder.parent.parent)))
-    return any(each.manifest["kind"] == "gaia" and each.score is not None for each in evaluations)
+    """Whether it is of GAIA's rows with answers."""
+    found = _evaluation_of(folder)
+    return bool(found and found.manifest["kind"] == "gaia" and found.score is not None)
 
 
-def _examples(folder: Path, dropped: Counter[str]) -> Iterator[Example]:
-    if is_evaluation(folder):
-        yield from right_examples(Evaluation(folder), dropped)
+def _is_a_test(evaluation: Path) -> bool:
+    training = {"baseline": evaluation.parent, "test": evaluation.parent.parent}.get(
+        evaluation.name
+    )
+    return bool(training and (training / RECORD).is_file())
+
+
+def _runs(folder: Path, dropped: Counter[str]) -> Iterator[tuple[RunState, str]]:
+    """Those to learn from, each with its task's id."""
+    if evaluation := _evaluation_of(folder):
+        if _is_a_test(evaluation.folder):
+            dropped["a training's test"] += 1
+        else:
+            yield from right_runs(
+                evaluation, "" if is_evaluation(folder) else f"{RUNS}/{folder.name}"
+            )
     elif (run := load_run(folder)).status in ("completed", "partial"):
-        yield from examples_of(run, run.id, dropped)
+        yield run, run.id
     else:
         dropped["unfinished run"] += 1

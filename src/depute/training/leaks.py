@@ -32,7 +32,9 @@ def safe_steps(task: Task) -> list[str]:
     """The task's steps, in order, without those that state its answer or a part of it."""
     asked = _stems(task.question)
     forms = [as_text(task.answer), *task.aliases, *_yes_or_no(task.answer)]
-    forms += [part for part in _parts(task.answer) if not _names(asked, part)]
+    # GAIA takes even `1,200` for a list.
+    parts = [*_parts(task.answer), *(forms[0].split(",") if task.benchmark == "gaia" else ())]
+    forms += [part for part in parts if not _names(asked, part)]
     steps = filter(str.strip, task.steps)
     return [step for step in steps if not any(_states(step, form, asked) for form in forms)]
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from depute.core.errors import UsageError
 from depute.core.messages import Json
-from depute.evals.folders import replacing
+from depute.evals.folders import first_change, replacing
 from depute.journal.folders import StrPath
 
 FORMAT = 1
@@ -22,7 +22,10 @@ RECORD = "training.json"
 
 @dataclass
 class Point:
-    """A score on the test. `gain` is over the baseline, with its paired 95% interval."""
+    """A score on the test. `gain` is over the baseline, with its paired 95% interval.
+
+    `failed` counts the attempts that gave no answer, and so scored 0.
+    """
 
     folder: str
     tasks: int
@@ -30,6 +33,7 @@ class Point:
     interval: tuple[float, float] | None = None
     gain: float | None = None
     gain_interval: tuple[float, float] | None = None
+    failed: int = 0
 
 
 @dataclass
@@ -72,6 +76,7 @@ class Training:
 
     Attributes:
         model: The base model's spec.
+        system: The digests of the tasks, and what an evaluation sees of the agent and options.
         starter: The fine-tuning on starter examples alone, after which the baseline is taken.
         best: The round with the highest score, the earliest of equals; 0 is the baseline.
         best_model: That round's spec, ready for `--model`.
@@ -85,6 +90,7 @@ class Training:
     trainer: str | None = None
     created: float = field(default_factory=time.time)
     config: dict[str, Json]
+    system: dict[str, Json] = field(default_factory=dict)
     status: Literal["running", "finished"] = "running"
     stage: str = ""
     starter: Fit | None = None
@@ -148,13 +154,17 @@ def _continued(folder: Path, new: Training) -> Training:
     trained = any(fit.model for fit in fits)
     if not trained and not any(each.levels for each in old.rounds):
         return new  # a mistyped flag is mended with no loss
-    before = old.config | {"the trainer": old.trainer if trained else None}
-    now = new.config | {"the trainer": (new.trainer or old.trainer) if trained else None}
-    if key := next((key for key in now | before if before.get(key) != now.get(key)), None):
-        was, value = (json.dumps(each.get(key))[:160] for each in (before, now))
+    if not old.system:  # such a record has digests of another kind, and nothing else to compare
+        old.config = {k: v for k, v in old.config.items() if not k.endswith("tasks' digest")}
+        old.system = new.system
+    before = old.config | old.system | {"the trainer": old.trainer if trained else None}
+    now = (
+        new.config | new.system | {"the trainer": (new.trainer or old.trainer) if trained else None}
+    )
+    if change := first_change(before, now):
         raise UsageError(
-            f"{folder} holds a training with another configuration: {key} was {was}, and is "
-            f"{value}; change that back, or choose another folder"
+            f"{folder} holds a training with another configuration: {change}; "
+            "change that back, or choose another folder"
         )
     old.trainer = new.trainer or old.trainer
     return old

@@ -10,13 +10,14 @@ from pathlib import Path
 from depute import evals
 from depute.core.errors import DeputeError, UsageError
 from depute.evals import Dataset, Evaluation, compare
+from depute.evals.runner import UNSTARTED
 from depute.models import resolve
 from depute.training.attempts import Attempts
 from depute.training.chat_format import EXAMPLES, SOURCES, write_examples
-from depute.training.examples import Example
+from depute.training.examples import Example, examples_of
 from depute.training.leaks import safe_steps
 from depute.training.record import Fit, Level, Point, Round, Training, make_folder, save
-from depute.training.selection import right_examples, select
+from depute.training.selection import right_runs, select
 from depute.training.splits import kept_apart
 from depute.training.trainers import Job, Trainer
 
@@ -104,7 +105,8 @@ class Rounds:
                 current.levels.append(Level(count, name, len(left), tries, len(solved)))
                 current.solved += len(solved)
             count += 1
-            left = [t for t in left if t.id not in solved and len(safe_steps(t)) >= count]
+            over = solved | {a.id for a in evaluation.attempts() if a.error.startswith(UNSTARTED)}
+            left = [t for t in left if t.id not in over and len(safe_steps(t)) >= count]
 
     def _write(self, current: Round) -> list[Example]:
         """All that is kept so far, from this round's attempts and the earlier rounds'."""
@@ -125,7 +127,8 @@ class Rounds:
     def _examples_in(self, level: Level) -> tuple[list[Example], Counter[str]]:
         if level.folder not in self._found:
             dropped = Counter[str]()
-            examples = right_examples(Evaluation(self.folder / level.folder), dropped)
+            runs = right_runs(Evaluation(self.folder / level.folder))
+            examples = (each for run, task in runs for each in examples_of(run, task, dropped))
             self._found[level.folder] = [self._placed(each, level) for each in examples], dropped
         return self._found[level.folder]
 
@@ -169,7 +172,8 @@ class Rounds:
         self._enter(f"round {number}: testing" if number else "testing before training")
         name = f"round-{number}/test" if number else "baseline"
         tested = await self.attempts.test(self.test, model, self.folder / name, self._show_attempts)
-        point = Point(name, len(self.test), tested.score or 0.0, tuple(tested.summary["interval"]))
+        interval, failed = tuple(tested.summary["interval"]), tested.summary["failed"]
+        point = Point(name, len(self.test), tested.score or 0.0, interval, failed=failed)
         if baseline := self.record.baseline:
             change = compare(self.folder / baseline.folder, tested)
             point.gain, point.gain_interval = change.difference, (change.low, change.high)

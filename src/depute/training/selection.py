@@ -2,12 +2,12 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from depute.evals import Evaluation
-from depute.journal.state import load_run
+from depute.journal.state import RunState, load_run
 from depute.training.chat_format import line_of
-from depute.training.examples import TURN, Example, examples_of, texts_of
+from depute.training.examples import TURN, Example, Source, texts_of
 from depute.training.words import Phrases, Words, words
 
 PER_TASK = 16
@@ -15,12 +15,11 @@ PER_TASK = 16
 _SHORT_QUESTION = 4  # in words; any text may hold a shorter one by chance
 
 
-def right_examples(evaluation: Evaluation, dropped: Counter[str]) -> Iterator[Example]:
-    """Those of the right attempts, in an order that does not depend on which finished first."""
-    right = (attempt for attempt in evaluation.attempts() if attempt.outcome == "correct")
+def right_runs(evaluation: Evaluation, only: str = "") -> Iterator[tuple[RunState, str]]:
+    """The right attempts' runs and task ids, in an order that is not that of finishing."""
+    right = (a for a in evaluation.attempts() if a.outcome == "correct" and only in ("", a.run))
     for attempt in sorted(right, key=lambda attempt: (attempt.id, attempt.sample)):
-        run = load_run(evaluation.folder / attempt.run)
-        yield from examples_of(run, attempt.id, dropped)
+        yield load_run(evaluation.folder / attempt.run), attempt.id
 
 
 class KeptApart:
@@ -36,7 +35,11 @@ class KeptApart:
 
 
 def select(
-    examples: Iterable[Example], per_task: int, test: KeptApart, dropped: Counter[str]
+    examples: Iterable[Example],
+    per_task: int,
+    test: KeptApart,
+    dropped: Counter[str],
+    task_of: Callable[[Source], str] = lambda source: source.task,
 ) -> list[Example]:
     """At most `per_task` different examples of each task.
 
@@ -52,12 +55,12 @@ def select(
     for example in sorted(examples, key=rank):
         if (line := hashlib.sha256(line_of(example).encode()).digest()) in lines:
             dropped["duplicate"] += 1
-        elif counts[example.source.task] >= per_task:
+        elif counts[task_of(example.source)] >= per_task:
             dropped["over the cap for its task"] += 1
         elif test.show_in(example):
             dropped["holds a test question"] += 1
         else:
             chosen.append(example)
             lines.add(line)
-            counts[example.source.task] += 1
+            counts[task_of(example.source)] += 1
     return chosen

@@ -1,6 +1,5 @@
 """`train`: check everything that can be checked for free, and then run the rounds."""
 
-import asyncio
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -9,10 +8,13 @@ from typing import Any
 
 from depute.core.agent import Agent
 from depute.core.errors import UsageError
+from depute.core.limits import Limits
 from depute.core.messages import Json, well_formed
 from depute.core.model import Model
 from depute.evals import Dataset, Scorer, Task, scorers
 from depute.evals.datasets import as_dataset
+from depute.evals.evaluating import finish
+from depute.evals.folders import digest_of
 from depute.journal.folders import StrPath
 from depute.training import splits
 from depute.training.attempts import Agents, Attempts, Models, OptionsFor, spec_of
@@ -48,6 +50,7 @@ async def train(
     per_task: int = PER_TASK,
     starter: StrPath | None = None,
     allow_gaia: bool = False,
+    total: Limits | None = None,
     options_for: OptionsFor | None = None,
     on_progress: Callable[[Progress], object] | None = None,
     **keywords: Any,
@@ -57,6 +60,7 @@ async def train(
     Args:
         model: The base model, unless the root agent names its own.
         model_settings: Keywords of `resolve`, the same for every round's model.
+        scorer: By default, each dataset's own. A judge that names no model is the base model.
         trainer: By default `LoRA()`. A function takes the training file, and returns a spec.
         export_only: Stop once `round-1/train.jsonl` is written.
         test: Tasks to measure on. Without them, `test_share` of `tasks`, drawn by `split_seed`.
@@ -67,6 +71,7 @@ async def train(
         per_task: The most examples from one task, over all rounds.
         starter: A file of examples to train on first. The baseline is taken after them.
         allow_gaia: Train on GAIA's validation set, against its keepers' wish.
+        total: As for `evaluate`, over all stages. It leaves out what a trainer spends.
         options_for: Takes a spec and changes to its settings, and gives a run's options. For a
             model that is wrapped, or cannot be pickled.
         keywords: For `evaluate`, such as `parallel`, `dask`, `base_url` and `limits`.
@@ -81,20 +86,41 @@ async def train(
     else:
         held = as_dataset(test)
     chosen = scorers.scorer(scorer or dataset.scorer)
-    splits.check(dataset, held, chosen)
+    for_test = chosen if scorer or not held.kind else scorers.scorer(held.scorer)
+    splits.check(dataset, held, chosen, for_test)
 
     own = Agents(agent)(dataset[0]).model
     base = own or model or os.environ.get("DEPUTE_MODEL") or "local"
     tuner = None if export_only else _trainer(trainer, spec_of(base), held)
     sampling = _sampling(base, samples, sample_temperature)
     given, settings = _starter(starter, dataset, held), model_settings or {}
+    if given and export_only:
+        raise UsageError(
+            "the first round samples with the model trained on --starter, "
+            "so that does not go with --export-only"
+        )
+    attempts = Attempts(
+        folder=(folder := Path(out).expanduser().resolve()),
+        agents=Agents(agent, own),
+        base=spec_of(base),
+        options_for=options_for or Models(base, settings),
+        scorer=chosen,
+        test_scorer=for_test,
+        total=total or Limits(),
+        keywords=keywords,
+        samples=samples,
+        sampling=sampling,
+        questions=len(dataset),
+    )
+    digests = {
+        "the digest of the training tasks": digest_of(dataset)[:12],
+        "the digest of the test": digest_of(held)[:12],
+    }
     config: dict[str, Json] = {
         **keywords.get("config", {}),
         "the model": spec_of(base),
         "the model's settings": ascii({k: v for k, v in settings.items() if k in _DECODING}),
         "the scorer": chosen.name,
-        "the training tasks' digest": splits.digest(dataset),
-        "the test tasks' digest": splits.digest(held),
         "the starter examples' digest": _digest(given),
         "samples": samples,
         "sample_temperature": sample_temperature,
@@ -108,11 +134,9 @@ async def train(
         model=spec_of(base),
         trainer=tuner.name if tuner else None,
         config=config,
+        system=attempts.described(dataset) | digests,
     )
-    options_for = options_for or Models(base, settings)
-    shared = {"scorer": chosen, **keywords}
-    attempts = Attempts(Agents(agent, own), options_for, shared, samples, sampling, len(dataset))
-    with writing(folder := Path(out).expanduser().resolve(), new) as record:
+    with writing(folder, new) as record:
         await Rounds(
             folder=folder,
             record=record,
@@ -131,8 +155,8 @@ async def train(
 def train_sync(
     agent: Agent | Callable[[Task], Agent], tasks: Sequence[Task] | StrPath, **keywords: Any
 ) -> Training:
-    """`train`, for code that is not async. In a notebook, await `train`."""
-    return asyncio.run(train(agent, tasks, **keywords))
+    """`train`, for code that is not async. It also works inside a notebook's event loop."""
+    return finish(train(agent, tasks, **keywords))
 
 
 def _trainer(given: Trainer | Function | None, base: str, test: Dataset) -> Trainer:

@@ -2,12 +2,14 @@
 
 import hashlib
 import random
-from collections.abc import Hashable, Sequence
+import re
+from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 
 from depute.core.errors import UsageError
 from depute.evals import Dataset, Scorer, Task
+from depute.evals.evaluating import check_tasks
 from depute.training.selection import KeptApart
 from depute.training.words import words
 
@@ -16,10 +18,13 @@ GAIA = (
     "it can no longer be measured by it; choose other tasks, or override this with --allow-gaia"
 )
 
+# Hyphens and slashes in words, and the commas of `1,000`; a minus or a division stays.
+_SPELLING = re.compile(r"(?<=[^\W\d])[-/]|/(?=\s*[^\W\d])|(?<=\d),(?=\d{3}(?!\d))")
+
 
 def is_gaia_validation(dataset: Dataset) -> bool:
     """Whether these are GAIA's rows with answers, which only its validation set has."""
-    return dataset.kind == "gaia" and any(task.answer is not None for task in dataset)
+    return any("gaia" in (dataset.kind, t.benchmark) and t.answer is not None for t in dataset)
 
 
 def split(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
@@ -36,15 +41,15 @@ def split(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
     return replace(dataset, tasks=sides[0]), replace(dataset, tasks=sides[1])
 
 
-def check(tasks: Dataset, test: Dataset, scorer: Scorer) -> None:
+def check(tasks: Dataset, test: Dataset, scorer: Scorer, test_scorer: Scorer) -> None:
     """Find what would spoil a later stage, before the first is paid for."""
     if not tasks:
         raise UsageError("there are no tasks to train on")
+    check_tasks(tasks, scorer)
+    check_tasks(test, test_scorer)
     for task in (*tasks, *test):
         if task.answer is None:
             raise UsageError(f"task {task.id} has no answer, so no attempt at it can be judged")
-        if problem := scorer.check(task):
-            raise UsageError(f"{scorer.name} cannot score task {task.id}: {problem}")
     trained = {_asked(task): task for task in tasks}
     if shared := [(task, trained[key]) for task in test if (key := _asked(task)) in trained]:
         tested, same = shared[0]
@@ -60,15 +65,12 @@ def kept_apart(tasks: Dataset, test: Dataset) -> KeptApart:
     return KeptApart({words(task.question) for task in test} - trained)
 
 
-def digest(tasks: Sequence[Task]) -> str:
-    described = ((task.id, _asked(task), task.answer, tuple(task.steps)) for task in tasks)
-    return hashlib.sha256(ascii(list(described)).encode()).hexdigest()[:12]
-
-
 def _asked(task: Task) -> Hashable:
     """What makes two tasks the same one."""
     attached = ""
     if task.file and Path(task.file).is_file():
         with Path(task.file).open("rb") as file:
             attached = hashlib.file_digest(file, "sha256").hexdigest()
-    return words(task.question) or task.question, attached, ascii(list(task.history))
+    spaced = " ".join(words(_SPELLING.sub("", task.question)))
+    squeezed = re.sub(r"(?<!\d) | (?!\d)", "", spaced)
+    return squeezed or task.question, attached, ascii(list(task.history))

@@ -33,6 +33,27 @@ def test_json_is_all_that_is_printed_and_a_second_go_is_free(command, server, ca
         assert len(server.requests) == 4
 
 
+@pytest.mark.parametrize("status", [401, 404])
+def test_a_wrong_key_or_model_stops_early_and_can_be_mended(command, server, capsys, status):
+    server.before_reply = lambda number, turn: status
+    assert main([*command, "--parallel", "1", "--model", "openai:typo"]) == 2
+    assert f"HTTP {status}" in capsys.readouterr().err
+    assert len(server.requests) == 3
+    server.before_reply = lambda number, turn: None
+    assert main([*command, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["score"] == 0.75
+
+
+@pytest.mark.parametrize(("status", "failing"), [(400, 4), (500, 4), (403, 2)])
+def test_first_tasks_that_fail_for_themselves_stop_nothing(
+    command, server, capsys, status, failing
+):
+    server.before_reply = lambda number, turn: status if number < failing else None
+    assert main([*command, "--parallel", "1", "--retries", "0", "--json"]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    assert (summary["attempts"], summary["failed"]) == (4, failing)
+
+
 def test_a_changed_flag_or_tool_file_is_refused(command, tmp_path, capsys):
     (tools := tmp_path / "sum_tools.py").write_text("def add(a: int, b: int): return a + b")
     command += ["--tools", str(tools), "--max-depth", "0"]
@@ -62,6 +83,11 @@ def test_the_overall_limit_exits_3_until_it_is_raised(command, server, capsys):
         (["--column", "answer=gold"], "no column 'gold'"),
         (["--total-cost", "-1"], "above 0"),
         (["--total-cost", "1"], "no price is known"),
+        (["--max-cost", "1"], "no price is known"),
+        (
+            ["--model", "openai:gpt-4o", "--judge-model", "openai:j", "--total-cost", "1"],
+            "no price",
+        ),
     ],
 )
 def test_bad_usage_exits_2_before_any_call(command, server, capsys, flags, message):

@@ -63,6 +63,14 @@ def test_an_evaluation_is_exported(command, cli, server):
     cli("eval", "train.jsonl", "--out", "scored", *server.flags)
     assert cli("train", "scored", "--out", "out").is_refusal("add --export-only")
     assert cli("train", "scored", "--out", "out", "--export-only", "--json").json["examples"] == 2
+    ended = cli("train", "scored", "--out", "out", "--export-only", "--limit", "1")
+    assert "makes no use of --limit\n" in ended.err
+
+
+def test_the_total_limit_exits_3_until_it_is_raised(command, cli, server):
+    assert cli(*command, "--export-only", "--total-calls", "3").code == 3
+    assert len(server.requests) <= 3
+    assert (cli(*command, "--export-only").code, len(server.requests)) == (0, 5)
 
 
 @pytest.mark.parametrize(

@@ -42,11 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the evaluation (the other limits are per task)").add_argument
     add("--out", required=True, metavar="DIR", help="for results and runs; use it again to go on")
     add("--samples", type=count, default=1, metavar="N", help="attempts at each task (1)")
-    add("--retry-failed", action="store_true", help="resume the attempts that failed earlier")
-    add("--total-calls", type=count, metavar="N", help="model requests of the whole evaluation")
-    add("--total-tokens", type=count, metavar="N", help="tokens of the whole evaluation")
-    add("--total-cost", type=float, metavar="USD", help="cost of the whole evaluation")
-    add("--total-time", type=float, metavar="S", help="stop after so long; run again to go on")
+    add(
+        "--retry-failed",
+        action="store_true",
+        help="resume the attempts that failed earlier; with another scorer, score all again",
+    )
     add("--json", action="store_true", help="print the summary as one object")
     add_shared_flags(parser)
 
@@ -77,6 +77,10 @@ def add_dataset_flags(parser: argparse.ArgumentParser) -> None:
     add("--limit", type=count, metavar="N", help="only the first N tasks")
     add("--parallel", type=count, metavar="N", help="attempts at once (8; 1 with a local model)")
     add("--dask", metavar="ADDRESS", help="a Dask scheduler to run on, or local to start one")
+    add("--total-calls", type=count, metavar="N", help="model requests of the whole folder")
+    add("--total-tokens", type=count, metavar="N", help="tokens of the whole folder")
+    add("--total-cost", type=float, metavar="USD", help="cost of the whole folder")
+    add("--total-time", type=float, metavar="S", help="stop after so long; run again to go on")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -85,15 +89,17 @@ def main(args: argparse.Namespace) -> int:
         dataset = dataset_from(args)
         if args.samples > 1 and (setup.greedy or setup.seed is not None):
             note("warning: samples will be alike; give a --temperature above 0, and no --seed")
+        if all(task.answer is None for task in dataset):
+            note("warning: the dataset has no answers, so the tasks are run and not scored")
         with progress_bar(_line) as show:
             work = evaluate(
                 tasks=dataset,
                 out=args.out,
-                scorer=scorer_from(args, dataset),
+                scorer=scorer_from(args),
                 answer_format=args.answer_format,
                 samples=args.samples,
                 parallel=parallel_from(args, setup),
-                total=Limits(args.total_calls, args.total_tokens, args.total_cost, args.total_time),
+                total=total_from(args),
                 dask=args.dask,
                 retry_failed=args.retry_failed,
                 on_progress=show,
@@ -116,6 +122,10 @@ def parallel_from(args: argparse.Namespace, setup: Setup) -> int:
     return args.parallel or (1 if setup.small_model and not args.dask else 8)
 
 
+def total_from(args: argparse.Namespace) -> Limits:
+    return Limits(args.total_calls, args.total_tokens, args.total_cost, args.total_time)
+
+
 def dataset_from(args: argparse.Namespace, source: str | None = None) -> Dataset:
     """The command's dataset. Another `source` is read whole, with the same column names."""
     if bad := [pair for pair in args.column if not all(pair.partition("="))]:
@@ -127,8 +137,10 @@ def dataset_from(args: argparse.Namespace, source: str | None = None) -> Dataset
     return (dataset if args.shuffle is None else dataset.shuffled(args.shuffle))[: args.limit]
 
 
-def scorer_from(args: argparse.Namespace, dataset: Dataset) -> Scorer:
-    name = args.scorer or ("judge" if args.judge_model else dataset.scorer)
+def scorer_from(args: argparse.Namespace) -> Scorer | None:
+    """`None` leaves the choice to the dataset."""
+    if not (name := args.scorer or (args.judge_model and "judge")):
+        return None
     if name == "judge":
         return scorers.judge(args.judge_model)
     if args.judge_model:

@@ -18,12 +18,13 @@ from depute.cli.commands.eval import (
     parallel_from,
     scorer_from,
     system_of,
+    total_from,
 )
 from depute.cli.flags import add_shared_flags, count, whole
 from depute.cli.main import UNFINISHED
 from depute.cli.output import counted, note, reserved_stdout
-from depute.cli.setup import Setup
-from depute.core.errors import UsageError
+from depute.cli.setup import Setup, flag_of
+from depute.core.errors import LimitReached, UsageError
 from depute.runtime.options import RunOptions
 from depute.training import Command, LoRA, Progress, Trainer, Training, export, train
 from depute.training.exporting import holds_runs
@@ -33,6 +34,7 @@ from depute.training.trainers import Function
 
 _SAMPLE_TEMPERATURE = 0.8
 _TOO_FEW_FOR_OPENAI = 10
+_FOR_RUNS = ("dataset", "out", "export_only", "test", "column", "per_task", "allow_gaia", "json")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,8 +79,14 @@ def main(args: argparse.Namespace) -> int:
         if holds_runs(args.dataset):
             print(_export(args), file=out)
             return 0
-        with progress_bar(_line) as show:
-            training = asyncio.run(until_signal(_train(args, show)))
+        if args.export_only:
+            _warn_of(args, [field.name for field in fields(LoRA) if field.name != "seed"])
+        try:
+            with progress_bar(_line) as show:
+                training = asyncio.run(until_signal(_train(args, show)))
+        except LimitReached as limit:
+            note(str(limit))
+            return UNFINISHED
         if not training:
             note("stopped; run the same command again to go on")
             return UNFINISHED
@@ -99,6 +107,7 @@ def main(args: argparse.Namespace) -> int:
 def _export(args: argparse.Namespace) -> str:
     if not args.export_only:
         raise UsageError(f"{args.dataset} holds runs, not tasks; add --export-only to export them")
+    _warn_of(args, [name for name in vars(args) if name not in _FOR_RUNS])
     done = export(
         args.dataset,
         out=Path(args.out, "round-1"),
@@ -108,6 +117,13 @@ def _export(args: argparse.Namespace) -> str:
     )
     _describe_file(done.examples, done.dropped)
     return json.dumps(asdict(done), default=str) if args.json else str(done.file)
+
+
+def _warn_of(args: argparse.Namespace, unused: list[str]) -> None:
+    add_arguments(parser := argparse.ArgumentParser())
+    usual = vars(parser.parse_args(["DATASET", "--out", "DIR"]))
+    if given := [flag_of(n) for n in usual if n in unused and getattr(args, n) != usual[n]]:
+        note(f"warning: this export makes no use of {', '.join(given)}")
 
 
 async def _train(args: argparse.Namespace, show: Callable[[Progress], None]) -> Training:
@@ -123,7 +139,7 @@ async def _train(args: argparse.Namespace, show: Callable[[Progress], None]) -> 
         out=args.out,
         model=setup.model,
         options_for=partial(_options, setup),
-        scorer=scorer_from(args, dataset),
+        scorer=scorer_from(args),
         answer_format=args.answer_format,
         trainer=_trainer(args),
         export_only=args.export_only,
@@ -139,6 +155,7 @@ async def _train(args: argparse.Namespace, show: Callable[[Progress], None]) -> 
         starter=args.starter,
         allow_gaia=args.allow_gaia,
         parallel=parallel_from(args, setup),
+        total=total_from(args),
         dask=args.dask,
         on_progress=show,
         **system,
@@ -182,6 +199,7 @@ def _summary(training: Training) -> Iterator[tuple[str, str]]:
 
 def _score(point: Point) -> str:
     text = f"{point.score:.1%} of {counted(point.tasks, 'test task')}"
+    text += f" ({point.failed:,} failed)" if point.failed else ""
     if point.gain is None or not point.gain_interval:
         return text
     gain, low, high = (100 * each for each in (point.gain, *point.gain_interval))

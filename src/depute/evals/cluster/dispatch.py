@@ -37,7 +37,7 @@ async def run_on_dask(batch: Batch, runner: Runner, address: str) -> None:
     system = replace(runner.system, options=runner.system.options | RunOptions(throttle=None))
     try:
         pickled = distributed.protocol.pickle.dumps(
-            (system, batch.first, attachment_of(batch.first))
+            (system, runner.first, attachment_of(runner.first))
         )
     except Exception as error:
         raise UsageError(

@@ -9,8 +9,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from depute import run
-from depute.agents import generalist
+from depute import UsageError, run
+from depute.agents import Critic, Planner, generalist
 from depute.models import ScriptedModel
 from depute.models.scripted import call
 from tests.sandbox.acting import block, code, outputs, script
@@ -135,3 +135,21 @@ async def test_the_embedded_model_is_a_critic_only_on_request(critic, requests):
     model = ScriptedModel([block("final_answer(1)"), '{"check": "", "sound": true}'], name="local")
     agent = generalist(code=code(), planner=False, critic=critic)
     assert (await run(agent, "Work.", model=model)).model_calls == requests
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"critic": Critic}, "critic must be"),
+        ({"planner": Planner}, "planner must be"),
+        ({"files": "a.csv"}, "must be a list"),
+    ],
+)
+def test_arguments_of_the_wrong_kind_are_refused(given, message):
+    with pytest.raises(UsageError, match=message):
+        generalist(code=code("monty"), **given)
+
+
+def test_one_host_can_be_allowed_without_a_list():
+    agent = generalist(search="searxng", search_url="http://127.0.0.1:9", allow_hosts="wiki.local")
+    assert [each.name for each in agent.specialists] == ["browser"]

@@ -1,10 +1,23 @@
 import pytest
 from pydantic import BaseModel
 
-from depute import Agent, Image, Limits, Message, ModelError, UsageError, replay, resume, run
+from depute import (
+    Agent,
+    Citation,
+    Context,
+    Image,
+    Limits,
+    Message,
+    ModelError,
+    UsageError,
+    replay,
+    resume,
+    run,
+)
 from depute.agents import Voted, voting
 from depute.events import Notice
-from depute.models import ScriptedModel
+from depute.models import ScriptedModel, call
+from tests.sandbox.acting import coder, script
 
 
 @pytest.mark.parametrize(
@@ -13,6 +26,8 @@ from depute.models import ScriptedModel
         (["Lyon", "Graz", " graz."], "Graz"),
         (["7", "1,200", "1200.0"], "1,200"),
         (["1,2", "3", "12"], "1,2"),
+        (["7", ".5", "0.50"], ".5"),
+        (["7", "1e3", "1000"], "1e3"),
         (["-5", "5", "5"], "5"),
         ([ModelError("down"), ModelError("down"), "Porto"], "Porto"),
     ],
@@ -63,3 +78,41 @@ async def test_with_no_answer_it_fails_and_can_be_resumed():
 def test_attempts_must_be_positive():
     with pytest.raises(UsageError, match="attempt"):
         voting(Agent(), 0)
+
+
+async def test_floats_agree_without_the_noise_of_arithmetic():
+    model = script("final_answer(7)", "final_answer(0.1 + 0.2)", "final_answer('0.3')")
+    result = await run(voting(coder("monty")), "Which?", model=model)
+    assert float(result.answer) == pytest.approx(0.3)
+
+
+async def test_the_state_and_the_citations_are_the_winners():
+    def add(ctx: Context, item: str) -> str:
+        ctx.state["cart"].append(item)
+        ctx.cite(Citation("shop", item))
+        return item
+
+    items = iter(["jam", "tea", "tea"])
+
+    def reply(request):
+        last = request.messages[-1]
+        return last.content if last.role == "tool" else call("add", item=next(items))
+
+    agent = voting(Agent(tools=[add], delegation=False))
+    result = await run(agent, "Shop.", model=ScriptedModel(reply), state={"cart": []})
+    assert result.state == {"cart": ["tea"]} and [c.quote for c in result.citations] == ["tea"]
+
+
+async def test_a_vote_whose_winner_met_a_limit_is_limited_and_can_go_on():
+    def look() -> str:
+        return "sure"
+
+    def reply(request):
+        last = request.messages[-1]
+        return {"limit": "guess"}.get(last.origin) or ("sure" if last.call_id else call("look"))
+
+    agent, model = voting(Agent(tools=[look], delegation=False), 2), ScriptedModel(reply)
+    result = await run(agent, "Which?", model=model, limits=Limits(steps=1))
+    assert (result.status, result.answer) == ("limited", "guess") and "1 steps" in result.error
+    result = await resume(agent, result.run_dir, model=model, limits=Limits(steps=5))
+    assert (result.status, result.answer) == ("completed", "sure")

@@ -1,17 +1,19 @@
 """What holds for code in either interpreter."""
 
 import asyncio
+from importlib.util import find_spec
 from typing import Literal
 
 import pytest
 from pydantic import BaseModel
 
-from depute import Agent, Limits, ToolError, UsageError, load_run, run, tool
+from depute import Agent, Context, Limits, ToolError, UsageError, load_run, run, tool
 from depute.events import Notice, ToolFinished
 from depute.journal.folders import read_blob
 from depute.models import ScriptedModel
 from depute.sandbox import Code
 from tests.sandbox.acting import block, code, coder, outputs, script, seen
+from tests.support import need
 
 
 def add(a: int, b: int = 10) -> int:
@@ -328,3 +330,73 @@ async def test_a_clean_exit_only_ends_the_step(engine):
     cells = "print(1)\nraise SystemExit\nprint(2)", "raise SystemExit('bad')"
     clean, failed = await seen(coder(engine), *cells)
     assert clean == "1" and "SystemExit: bad" in failed
+
+
+async def test_variables_may_have_the_names_of_builtins(engine):
+    names = "range = zip = list = str = dict = len = int = type = enumerate = locals = 2"
+    cells = f"data = [3, 'x']\n{names}", "parallel_map(add, [range]), data"
+    assert await seen(coder(engine, [add]), *cells) == ["(no output)", "([12], [3, 'x'])"]
+
+
+@pytest.mark.parametrize("function", ["row", "lambda name: row(name)"])
+async def test_a_failed_item_of_a_map_does_not_lose_the_others(engine, function):
+    cells = f"r = parallel_map({function}, ['a', 'gone', 'b'])", "partial_results[2]['name']"
+    failed, kept = await seen(coder(engine, [row]), *cells)
+    assert "1 of 3 items failed, first at index 1" in failed and "no such row" in failed
+    assert "partial_results" in failed and kept == "'b'"
+
+
+async def test_a_killed_step_lists_the_calls_that_it_made(engine):
+    (told,) = await seen(coder(engine, [add], timeout=1), "add(1)\nimport time\ntime.sleep(99)")
+    assert 'add({"a":1}) -> 11' in told and "timed out" in told
+
+
+async def test_a_variable_named_like_a_tool_is_pointed_out(engine):
+    told = await seen(coder(engine, [add]), "add = add(1)", "final_answer(add)", "add(2)")
+    assert "add is the name of a function" in told[0]
+    assert "a function, not a value" in told[1] and told[2] == "12"
+
+
+async def test_a_dataclass_is_answered_as_its_fields(engine):
+    cell = (
+        "from dataclasses import dataclass\n@dataclass\nclass P:\n    n: int\nfinal_answer([P(1)])"
+    )
+    assert (await run(coder(engine), "Work.", model=script(cell))).answer == [{"n": 1}]
+
+
+async def test_a_table_keeps_an_index_that_says_something():
+    need(find_spec("pandas"), "pandas is not installed")
+    cell = """import pandas
+t = pandas.DataFrame({'town': ['A', 'B'], 'n': [1, 2]})
+by = t.groupby('town')
+final_answer([x[1:] for x in (t, by.sum(), t.describe()[:2], by.agg({'town': 'count'}))])"""
+    assert (await run(coder(), "Work.", model=script(cell))).answer == [
+        [{"town": "B", "n": 2}],
+        [{"town": "B", "n": 2}],
+        [{"index": "mean", "n": 1.5}],
+        [{"town_": "B", "town": 1}],
+    ]
+
+
+async def test_maps_run_from_the_codes_own_threads():
+    together = asyncio.Barrier(4)
+
+    async def echo(n: int) -> int:
+        await together.wait()
+        return n
+
+    cell = "from concurrent.futures import ThreadPoolExecutor as Pool\n"
+    cell += "final_answer(Pool(2).map(lambda g: parallel_map(echo, g), [[1, 2], [3, 4]]))"
+    result = await run(coder(tools=[echo]), "Work.", model=script(cell))
+    assert result.answer == [[1, 2], [3, 4]]
+
+
+async def test_calls_from_code_keep_to_in_order_and_preconditions(engine):
+    @tool(precondition=lambda ctx, amount: ctx.state["left"] >= amount)
+    async def pay(ctx: Context, amount: int) -> None:
+        await asyncio.sleep(0.01)
+        ctx.state["left"] -= amount
+
+    model = script("parallel_map(pay, [40, 40, 40])", "final_answer(0)")
+    result = await run(coder(engine, [pay]), "Work.", model=model, state={"left": 100})
+    assert result.state == {"left": 20} and "1 of 3 items failed" in outputs(result)[0]

@@ -246,7 +246,8 @@ async def test_code_cannot_pass_a_call_off_as_an_earlier_one():
     def once(n: int) -> None:
         calls.append(n)
 
-    cell = "once(1)\nfinal_answer.__self__.numbering.next = 0\nonce(2)"
+    cell = "once(1)\nhost = final_answer.__self__\n"
+    cell += "host.numbering.next = 0\nhost.numbers_used.clear()\nonce(2)"
     assert "was stopped" in (await seen(coder(tools=[once]), cell))[0] and calls == [1]
 
 

@@ -2,8 +2,22 @@
 
 import asyncio
 
-from depute import Agent, Conversation, ModelError, fork, load_run, replay, resume, run, tool
-from depute.events import ToolFinished
+import pytest
+
+from depute import (
+    Agent,
+    Context,
+    Conversation,
+    Decision,
+    ModelError,
+    fork,
+    load_run,
+    replay,
+    resume,
+    run,
+    tool,
+)
+from depute.events import Notice, ToolFinished
 from depute.models import ScriptedModel
 from tests.sandbox.acting import block, code, coder, outputs, script
 
@@ -116,3 +130,58 @@ async def test_variables_last_through_a_conversation():
     model = script("x = 20\nfinal_answer(x)", "final_answer(x + 1)")
     async with Conversation(coder(), model=model) as chat:
         assert [(await chat.send(text)).answer for text in ("One.", "Two.")] == [20, 21]
+
+
+@pytest.mark.parametrize("use", ["lucky", "get()"])
+async def test_a_step_that_would_use_a_changed_variable_is_not_run(use):
+    draw, calls = counter()
+    agent = coder("monty", [draw])
+    folder = await stopped_after(
+        agent, "import random\nlucky = random.random()\nget = lambda: lucky"
+    )
+    model = script(f"draw()\nfinal_answer({use})", "final_answer(draw())")
+    started = resume(agent, folder, model=model)
+    (notice,) = [event.text async for event in started if isinstance(event, Notice)]
+    result = await started
+    assert "the variable lucky" in notice and "was not run" in outputs(result)[-1]
+    assert (result.answer, len(calls)) == (1, 1)
+
+
+async def test_arguments_that_a_person_edited_are_no_divergence():
+    agent = coder("monty", [tool(counter()[0], approval=True)])
+    model = ScriptedModel([block("x = draw('a')"), ModelError("down")])
+    edit = Decision(arguments={"label": "b"})
+    first = await run(agent, "Work.", model=model, approve=lambda _: edit)
+    result = await resume(agent, first.run_dir, model=script("x", "final_answer(0)"))
+    assert outputs(result)[-1] == "1"
+
+
+@pytest.mark.parametrize(
+    ("then", "answer"),
+    [
+        ("delegate(f'Describe {city}')", "Describe Graz"),
+        ("(delegate if city == 'Lyon' else ask_guide)('Describe it')", "I guide."),
+        ("look(city)", "Graz"),
+    ],
+)
+@pytest.mark.parametrize("steps", [1, 2])
+async def test_a_fork_reuses_nothing_of_another_call_at_the_same_address(then, answer, steps):
+    @tool(safe_to_repeat=True)
+    async def look(ctx: Context, city: str) -> str:
+        return await ctx.record("page", lambda: asyncio.sleep(0, city))
+
+    def reply(request):
+        if request.instructions.startswith("Guide."):
+            return "I guide."
+        if (task := request.messages[0].content) != "Work.":
+            return block(f"final_answer({'Lyon' if task == 'Pick' else task!r})")
+        cells = ["city = delegate('Pick')", f"final_answer({then})"]
+        return block("\n".join(cells) if steps == 1 else cells[len(request.messages) // 2])
+
+    guide = Agent("guide", instructions="Guide.")
+    agent = Agent(tools=[look], root_tools=True, specialists=[guide], acting=code("monty"))
+    model, edit = ScriptedModel(reply), block("final_answer('Graz')")
+    first = await run(agent, "Work.", model=model)
+    second = await fork(agent, first.run_dir, "root/1.0.0:1", replace=edit, model=model)
+    assert (second.status, second.answer) == ("completed", answer)
+    assert (await replay(agent, second.run_dir)).answer == answer

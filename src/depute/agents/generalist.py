@@ -59,8 +59,13 @@ def generalist(
         short_answer: Answer as GAIA asks: a number, a few words, or a list with commas.
         attempts: More than one makes it vote.
     """
-    code = replace(code, files=[*code.files, *files]) if code else Code(files=files)
-    web, hosts = bool(web or search or search_url), tuple(allow_hosts)
+    for name, given in (("planner", planner), ("critic", critic)):
+        if given and not isinstance(given, bool | Hook):
+            raise UsageError(f"{name} must be True, False or {name.title()}(...), not {given!r}")
+    attached = Code(files=files)
+    code = replace(code, files=[*code.files, *attached.files]) if code else attached
+    web = bool(web or search or search_url)
+    hosts = (allow_hosts,) if isinstance(allow_hosts, str) else tuple(allow_hosts)
     own: list[ToolSource] = [FileTools([Path(file) for file in code.files], viewer)]
     if docs or web:
         from depute.research import Research

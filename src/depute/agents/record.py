@@ -5,7 +5,7 @@ from typing import Any
 from depute.core.context import Context
 from depute.core.events import TaskGiven
 from depute.core.messages import Message
-from depute.core.model import Model
+from depute.core.model import Model, is_local
 from depute.runtime.kit import given_instructions
 
 _CHARACTERS_PER_TOKEN = 2  # low, to leave room for the instructions and the reply
@@ -48,7 +48,7 @@ async def _room(ctx: Context[Any], reader: Model | str) -> int:
 
     async def find() -> int:
         if isinstance(reader, str):
-            window = _LOCAL_WINDOW if _is_local(reader) else None
+            window = _LOCAL_WINDOW if is_local(reader) else None
         else:
             window = reader.context_window
         return min(_MOST, window * _CHARACTERS_PER_TOKEN) if window else _MOST
@@ -58,13 +58,9 @@ async def _room(ctx: Context[Any], reader: Model | str) -> int:
 
 async def runs_locally(ctx: Context[Any], reader: Model | str | None) -> bool:
     async def find() -> bool:
-        return _is_local(reader or ctx.model)
+        return is_local(reader or ctx.model)
 
     return bool(await ctx.record("local", find))
-
-
-def _is_local(model: Model | str) -> bool:
-    return (model if isinstance(model, str) else model.name).partition(":")[0] == "local"
 
 
 def _is_task(message: Message, task: str) -> bool:

@@ -1,6 +1,5 @@
 """Make several attempts at a task, and answer with what most of them say."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -10,11 +9,12 @@ from typing import Any
 from depute.core.agent import Agent, Hook
 from depute.core.context import Context
 from depute.core.errors import Stop, ToolError, UsageError
-from depute.core.events import Event, Notice, TaskGiven
-from depute.core.messages import Json, Usage, as_text
+from depute.core.events import AgentFinished, Event, Notice, TaskGiven
+from depute.core.messages import Json, Message, Usage, as_text
 from depute.core.tools import tool
+from depute.runtime.lifecycle import Ended
 
-_NUMBER = re.compile(r"[-+]?(\d+|\d{1,3}(,\d{3})+)(\.\d+)?")
+_NUMBER = re.compile(r"[-+]?((\d+|\d{1,3}(,\d{3})+)(\.\d+)?|\.\d+)(e[-+]?\d{1,4})?")
 
 
 class Voted(Event):
@@ -36,6 +36,7 @@ def voting(
     """An agent that has `agent` make several attempts at once, and gives the commonest answer.
 
     The earliest attempt wins a tie. Attempts that were cut short count only if none finished.
+    The state and the citations are the winner's, and if it met a limit, the vote is `limited`.
 
     Args:
         key: Takes an answer as JSON, and returns what must be equal for two to agree. By default
@@ -51,18 +52,20 @@ def voting(
         children = [ctx.spawn(agent, stand_in=True) for _ in range(attempts)]
         for child in children:
             child.start(task or ctx.task)
-        rows, errors = [], []
+        rows, outcomes = [], []
         for child in children:
-            outcome = await child.wait()
+            outcomes.append(outcome := await child.wait(adopt=False))
             await child.close()
-            errors.append(outcome.error)
             said = {"agent": child.name, "status": outcome.status, "answer": outcome.answer}
             rows.append(said | _spending(*child.spent))
-        if not (result := _count(rows, key or _plainly)):
-            raise ToolError(f"none of the {attempts} attempts gave an answer: {errors[0]}")
-        ctx.emit(result)
-        ctx.emit(Notice(text=_summary(result)))
-        return result.answer
+        winner, votes = _count(outcomes, key or _plainly)
+        outcome = await children[winner].wait()
+        if votes:
+            ctx.emit(result := Voted(answer=outcome.answer, votes=votes, attempts=tuple(rows)))
+            ctx.emit(Notice(text=_summary(result)))
+        elif outcome.status != "limited":
+            raise ToolError(f"none of the {attempts} attempts gave an answer: {outcome.error}")
+        return outcome.model_dump(include={"status", "answer", "error"})
 
     return Agent(
         "vote" if agent.name != "vote" else "final vote",
@@ -82,20 +85,26 @@ class _Vote(Hook):
         result = await ctx.call("vote", {}, 0)
         if result.is_error:
             raise Stop(as_text(result.value))
-        return result.value
+        outcome = AgentFinished(**result.value)
+        if outcome.status != "limited":
+            return outcome.answer
+        if outcome.answer is not None:
+            ctx.say(Message("assistant", as_text(outcome.answer), sender=ctx.agent.name))
+        raise Ended(outcome)
 
 
 def _spending(model_calls: int, usage: Usage) -> dict[str, Json]:
     return {"model_calls": model_calls, "tokens": usage.tokens, "cost": usage.cost}
 
 
-def _count(rows: list[dict[str, Json]], key: Callable[[Any], Hashable]) -> Voted | None:
-    answered = [row for row in rows if row["answer"] is not None]
-    if not (voters := [row for row in answered if row["status"] == "completed"] or answered):
-        return None
-    keys = [key(row["answer"]) for row in voters]
+def _count(outcomes: list[AgentFinished], key: Callable[[Any], Hashable]) -> tuple[int, int]:
+    """Which attempt wins, and its votes. If none answered, that is the first, with none."""
+    answered = [n for n, outcome in enumerate(outcomes) if outcome.answer is not None]
+    if not (voters := [n for n in answered if outcomes[n].status == "completed"] or answered):
+        return 0, 0
+    keys = [key(outcomes[n].answer) for n in voters]
     winner, votes = Counter(keys).most_common(1)[0]
-    return Voted(answer=voters[keys.index(winner)]["answer"], votes=votes, attempts=tuple(rows))
+    return voters[keys.index(winner)], votes
 
 
 def _plainly(answer: Json) -> Hashable:
@@ -103,7 +112,8 @@ def _plainly(answer: Json) -> Hashable:
         return frozenset((name, _plainly(value)) for name, value in answer.items())
     if isinstance(answer, list):
         return tuple(map(_plainly, answer))
-    text = answer if isinstance(answer, str) else json.dumps(answer)
+    # Fifteen digits leave out the noise of binary arithmetic.
+    text = f"{answer:.15g}" if isinstance(answer, float) else as_text(answer)
     text = " ".join(text.casefold().split()).rstrip(".")
     return Decimal(text.replace(",", "")) if _NUMBER.fullmatch(text) else text
 

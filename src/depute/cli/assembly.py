@@ -56,8 +56,12 @@ class Assembly:
         if name == "generalist":
             from depute.agents import generalist
 
-            parts: dict[str, Any] = {"code": self._code(), "short_answer": setup.short_answer}
-            return generalist(files=self.files, **self._sources(), **parts)
+            return generalist(
+                files=self.files,
+                reader=self._model(setup.reader_model),
+                short_answer=setup.short_answer,
+                **self._sources(),
+            )
         return Agent()
 
     def _additions(self, name: str) -> dict[str, Any]:
@@ -69,8 +73,7 @@ class Assembly:
 
             tools += self._research_tools()
             validators.append(grounded)
-        acting = self._code() if setup.code and name != "generalist" else None
-        return {"tools": tools, "validators": validators, "hooks": self._hooks(), "acting": acting}
+        return {"tools": tools, "validators": validators, "hooks": self._hooks()}
 
     @property
     def _web(self) -> bool:
@@ -96,7 +99,7 @@ class Assembly:
             tools=[*agent.tools, *additions["tools"]],
             validators=[*agent.validators, *additions["validators"]],
             hooks=[*(h for h in agent.hooks if type(h) not in added), *additions["hooks"]],
-            acting=additions["acting"] or agent.acting,
+            acting=self._acting(agent.acting),
             delegation=_SCHEMES.get(setup.delegation or "", agent.delegation),
             root_tools=agent.root_tools or setup.root_tools,
         )
@@ -146,12 +149,22 @@ class Assembly:
             hooks.append(Critic(model=self._model(setup.critic_model)))
         return hooks
 
-    def _code(self) -> Acting:
+    def _acting(self, own: Acting | None) -> Acting | None:
+        """The flags add to an agent's own settings for code, and keep the rest of them."""
+        setup = self.setup
+        if not (own or setup.code):
+            return None
         from depute.sandbox import Code
 
-        setup = self.setup
-        limit: dict[str, Any] = {"timeout": setup.code_timeout} if setup.code_timeout else {}
-        return Code(files=self.files, unconfined=setup.code_unconfined, **limit)
+        if not (isinstance(own, Code) or setup.code):
+            return own
+        code = own if isinstance(own, Code) else Code()
+        return replace(
+            code,
+            files=[*code.files, *self.files],
+            timeout=setup.code_timeout or code.timeout,
+            unconfined=setup.code_unconfined or code.unconfined,
+        )
 
     def _model(self, spec: str | None) -> Model | None:
         if not spec:

@@ -85,7 +85,12 @@ def _add_agent_flags(parser: argparse.ArgumentParser) -> None:
     add("--short-answer", **_SWITCH, help="have the generalist answer in a few words")
     add("--code", **_SWITCH, help="act by writing Python, in a sandbox")
     add("--code-timeout", type=_amount, metavar="S", help="seconds for one block of code")
-    add("--code-unconfined", **_SWITCH, help="run the model's code with no sandbox, as you")
+    add(
+        "--code-unconfined",
+        **_SWITCH,
+        help="run the model's code with no sandbox, as you; after a time-out, resume or fork, "
+        "earlier steps run again and repeat their effects",
+    )
 
 
 def _add_tool_flags(parser: argparse.ArgumentParser) -> None:

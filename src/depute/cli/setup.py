@@ -16,7 +16,7 @@ from depute.core.agent import Agent
 from depute.core.errors import UsageError
 from depute.core.limits import Limits
 from depute.core.messages import Json, Message, well_formed
-from depute.core.model import Model
+from depute.core.model import Model, is_local
 from depute.journal.folders import StrPath
 from depute.models import resolve
 from depute.runtime.options import RunOptions
@@ -140,8 +140,7 @@ class Setup:
     def small_model(self) -> bool:
         """Whether agents run on a local model, for which every token is slow."""
         own = users_agent(self._users_agent).model if self._users_agent else None
-        root = own.name if isinstance(own, Model) else own or self.model or "local"
-        return _is_local(root) or _is_local(self.delegate_model or "")
+        return is_local(own or self.model or "local") or is_local(self.delegate_model or "")
 
     @property
     def greedy(self) -> bool:
@@ -150,7 +149,8 @@ class Setup:
 
     @property
     def writes_code(self) -> bool:
-        return self.code or self.agent_spec == "generalist"
+        own = self._users_agent and users_agent(self._users_agent).acting
+        return self.code or self.agent_spec == "generalist" or bool(own)
 
     @property
     def _users_agent(self) -> str | None:
@@ -158,12 +158,12 @@ class Setup:
 
     def resolve(self, spec: str) -> Model:
         """A model with the flags' server and sampling. A local one has a server of its own."""
-        base_url = None if _is_local(spec) and self._uses_server() else self.base_url
+        base_url = None if is_local(spec) and self._uses_server() else self.base_url
         return resolve(spec, base_url=base_url, **self._model_settings())
 
     def _uses_server(self) -> bool:
         specs = filter(None, (getattr(self, name) for name in _MODELS))
-        return not all(map(_is_local, specs))
+        return not all(map(is_local, specs))
 
     def _model_settings(self) -> dict[str, Any]:
         sampling = ("temperature", "top_p", "seed", "max_output")
@@ -220,10 +220,6 @@ def flag_of(field: str) -> str:
 
 def _is_set(value: object) -> bool:
     return not (value is None or value is False or value == ())
-
-
-def _is_local(spec: str) -> bool:
-    return spec.strip().partition(":")[0] == "local"
 
 
 def _absolute(path: str) -> str:

@@ -51,8 +51,8 @@ class Child(Protocol):
     def start(self, task: str | Message) -> None:
         """Give it a task, its first or a follow-up, and return at once."""
 
-    async def wait(self) -> AgentFinished:
-        """Its outcome. Its citations and its changes to the state pass to the caller."""
+    async def wait(self, *, adopt: bool = True) -> AgentFinished:
+        """Its outcome. With `adopt`, its citations and changes to the state pass to the caller."""
 
     async def cancel(self) -> None:
         """End it and everything under it."""

@@ -83,3 +83,9 @@ class Model(ABC):
 
     async def close(self) -> None:  # noqa: B027
         """Called once for every `open` that succeeded, when that run ends."""
+
+
+def is_local(model: Model | str) -> bool:
+    """Whether a model, or its spec, is an embedded one."""
+    spec = model if isinstance(model, str) else model.name
+    return spec.strip().partition(":")[0] == "local"

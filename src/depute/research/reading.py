@@ -9,7 +9,7 @@ from typing import Any
 from depute.core.context import Context
 from depute.core.errors import Invalid
 from depute.core.messages import Citation
-from depute.core.model import Model
+from depute.core.model import Model, is_local
 from depute.core.prompts import prompt
 from depute.research.checks.evidence import Evidence
 from depute.research.checks.figures import values
@@ -45,9 +45,8 @@ class Finding:
 
 def is_small(model: Model | str) -> bool:
     """Whether a model reads slowly and judges poorly, as those that run on a CPU do."""
-    if isinstance(model, str):
-        return model.partition(":")[0] == "local"
-    return is_small(model.name) or 0 < (model.context_window or 0) <= SMALL_WINDOW
+    window = None if isinstance(model, str) else model.context_window
+    return is_local(model) or 0 < (window or 0) <= SMALL_WINDOW
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,8 @@ class Archive:
         self._models: dict[tuple[Address, str, str], str] = {}
         self._results: dict[tuple[Address, str], ev.ToolFinished] = {}
         self._values: dict[tuple[Address, str], ev.Recorded] = {}
+        self._calls: dict[Address, ev.ToolStarted] = {}
+        self._recorded_by: dict[int, ev.ToolStarted | None] = {}
         self._tasks: dict[tuple[str, int], ev.TaskGiven] = {}
         self._started: list[ev.ToolStarted] = []
         for event in events:
@@ -40,10 +42,12 @@ class Archive:
                 replies[event.call, event.slot, event.hash] = event
             case ev.ToolStarted():
                 self._started.append(event)
+                self._calls[address] = event
             case ev.ToolFinished():
                 self._results[address, event.hash] = event
             case ev.Recorded():
                 self._values[address, event.key] = event
+                self._recorded_by[event.seq] = self._calls.get(address)
             case ev.TaskGiven():
                 self._tasks[address[:2]] = event
             case ev.Rewound(anew=True):
@@ -60,6 +64,15 @@ class Archive:
 
     def value(self, address: Address, key: str) -> ev.Recorded | None:
         return self._values.get((address, key))
+
+    def value_of_call(
+        self, address: Address, key: str, now: ev.ToolStarted | None
+    ) -> ev.Recorded | None:
+        """The value, unless a call with another tool or other arguments recorded it."""
+        found = self.value(address, key)
+        was = self._recorded_by[found.seq] if found else None
+        differs = was and now and (was.name, was.arguments) != (now.name, now.arguments)
+        return None if differs else found
 
     def task(self, path: str, step: int) -> ev.TaskGiven | None:
         return self._tasks.get((path, step))

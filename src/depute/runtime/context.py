@@ -23,7 +23,9 @@ from depute.runtime.guards import Call
 from depute.runtime.history import paired
 from depute.runtime.kit import Kit
 from depute.runtime.node import Node
+from depute.runtime.ordering import Line
 from depute.runtime.repair import ask_until_valid, check_answer, repairs_left
+from depute.runtime.rewinding import take_back
 from depute.runtime.sending import Question
 from depute.runtime.threads import Outcome
 from depute.runtime.typed import Fields, Shape, changes, merge_fields, plain, shape_of
@@ -70,6 +72,7 @@ class AgentContext:
         self.inner_handoff = ""
         self.thread: asyncio.Future[Outcome] | None = None
         self._handle = handle
+        self._line: Line | None = None
         self._counts: dict[str, int] = {}
         self._before: Fields = outer._fields() if outer and outer.call_id else node.state.state
         self._now = self._before
@@ -201,6 +204,8 @@ class AgentContext:
     def recall(self, key: str) -> ev.Recorded | None:
         tree = self.node.tree
         found = self.node.state.effect(ev.Recorded, self.step, self.call_id, key)
+        if found and self._is_of_another_call(found):
+            return None
         if not found and tree.original and (found := tree.original.value(self.address, key)):
             self.emit(found)
         return found
@@ -208,7 +213,9 @@ class AgentContext:
     async def record(self, key: str, find: Callable[[], Awaitable[Json]]) -> Json:
         key = f"{key}:{self._next(f'record {key}')}"
         if not (found := self.recall(key)):
-            found = None if self.fresh else self.node.tree.archive.value(self.address, key)
+            archive = self.node.tree.archive
+            started = self.node.state.effect(ev.ToolStarted, self.step, self.call_id)
+            found = None if self.fresh else archive.value_of_call(self.address, key, started)
             self.emit(found := found or ev.Recorded(key=key, value=plain(await find())))
         return found.value
 
@@ -239,7 +246,11 @@ class AgentContext:
         tree.definitions.add(agent)
         count = self._next("spawn")
         path = f"{self.path}/{self.step}.{self.call_id}" + (f"-{count + 1}" if count else "")
-        if path not in node.state.children:
+        if (old := node.state.children.get(path)) and self._is_of_another_call(old.started):
+            take_back(tree, old, 0)
+            node.children.pop(path, None)
+            old = None
+        if not old:
             task = self.task[:_LONGEST_BACKGROUND] if background else ""
             started = ev.AgentStarted(
                 agent=path,
@@ -252,6 +263,13 @@ class AgentContext:
             )
             tree.emit(self._in_my_place(started) if stand_in else started)
         return self._handle(node.child(node.state.children[path], agent))
+
+    def _is_of_another_call(self, event: ev.Event) -> bool:
+        """Code that is run again may make a different call at the address where this event was."""
+        starts = self.node.state.of_type(ev.ToolStarted, self.step)
+        calls = {e.seq: (e.name, e.arguments) for e in starts if e.call == self.call_id}
+        then = max((seq for seq in calls if seq < event.seq), default=0)
+        return bool(then) and calls[then] != calls[max(calls)]
 
     def _in_my_place(self, started: ev.AgentStarted) -> ev.AgentStarted:
         state = self.node.state
@@ -279,12 +297,23 @@ class AgentContext:
 
     async def call(self, name: str, arguments: Mapping[str, Json], index: int) -> ev.ToolFinished:
         self.composite = True
-        inner = self.for_call(f"{self.call_id}.{index}")
+        place = f"{self.call_id}.{index}"
         try:
             tool, text = self.tool(name), as_text(dict(arguments))
             call = Call(tool, text, tool.parameters.parse(text))
         except Invalid as problem:
-            return ev.ToolFinished(**inner.at, name=name, value=str(problem), is_error=True)
+            at = self.for_call(place).at
+            return ev.ToolFinished(**at, name=name, value=str(problem), is_error=True)
+        if not (tool.in_order or tool.precondition):
+            return await self._call(place, call)
+        line = self._line = self._line or Line(self.events, self.step, self.call_id, self.tools)
+        async with line.lock:
+            for result in line.ahead_of(place):
+                self._take_in(self._fields() if self.call_id else self.node.state.state, result)
+            return await self._call(place, call)
+
+    async def _call(self, place: str, call: Call) -> ev.ToolFinished:
+        inner = self.for_call(place)
         try:
             result = await make_call(inner, call)
         finally:
@@ -292,8 +321,17 @@ class AgentContext:
         self.cited.update(dict.fromkeys(result.citations))
         self.awaited.update(dict.fromkeys(result.awaited))
         self.inner_handoff = result.handoff or self.inner_handoff
-        self.absorb(inner._before, result.updates or {})
+        if not (self._line and result.seq in self._line.taken_early):
+            self._take_in(inner._before, result)
         return result
+
+    def _take_in(self, base: Fields, result: ev.ToolFinished) -> None:
+        """An inner call's changes leave with this call's result. A hook has no result."""
+        if self.call_id:
+            self.absorb(base, result.updates or {})
+        elif result.updates:
+            merged = merge_fields(base, self.node.state.state, result.updates)
+            self.emit(ev.StateUpdated(updates=merged))
 
     async def ask(
         self,

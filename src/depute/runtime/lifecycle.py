@@ -16,13 +16,14 @@ from depute.core.errors import (
     ToolError,
     UsageError,
 )
-from depute.core.messages import Message, Usage
+from depute.core.messages import Message, Usage, well_formed
 from depute.journal.state import AgentState
 from depute.runtime.context import AgentContext, current
 from depute.runtime.delegation import findings
 from depute.runtime.loop import equip, take_turns
 from depute.runtime.node import Node
 from depute.runtime.results import close_open_calls
+from depute.runtime.rewinding import take_back
 from depute.runtime.turns import last_turn
 from depute.runtime.typed import Fields, changes, plain
 
@@ -221,18 +222,24 @@ class ChildHandle:
     def start(self, task: str | Message) -> None:
         ctx, node = current.get(), self._node
         ctx.composite = True
+        message = Message("user", task, sender=ctx.agent.name) if isinstance(task, str) else task
         for given in node.state.tasks:
             mine = (given.parent_step, given.parent_call) == (ctx.step, ctx.call_id)
-            if mine and given.step > node.assigned:
+            if not mine or given.step <= node.assigned:
+                continue
+            if given.edited or _is_same_task(given.message, message):
                 node.assigned = given.step
-                go_on(node)
+                if given is node.state.tasks[-1]:
+                    go_on(node)
                 return
+            if not node.task:  # the task follows from something that has changed since
+                take_back(node.tree, node.state, given.step)
+            break
         if node.state.busy:
             raise ToolError(f"{self.name} is still working; wait for it first.")
-        message = Message("user", task, sender=ctx.agent.name) if isinstance(task, str) else task
         give_task(node, message, ctx.step, ctx.call_id)
 
-    async def wait(self) -> ev.AgentFinished:
+    async def wait(self, *, adopt: bool = True) -> ev.AgentFinished:
         ctx, node = current.get(), self._node
         state = node.state
         if not state.tasks:
@@ -245,11 +252,13 @@ class ChildHandle:
         if not (outcome := state.outcomes.get(step)):
             raise Paused
         ctx.composite = True
+        ctx.awaited[self.name] = None
+        if not adopt:
+            return outcome
         ctx.cited.update(dict.fromkeys(state.citations))
         if outcome.status == "completed" and state.state and not _has_read(ctx, outcome):
             before = _state_before(state, step)
             ctx.absorb(before, changes(before, _state_before(state, outcome.step + 1)))
-        ctx.awaited[self.name] = None
         ctx.read.add(outcome.seq)
         return outcome
 
@@ -260,6 +269,12 @@ class ChildHandle:
     async def close(self) -> None:
         if not self._node.state.busy:
             await close(self._node)
+
+
+def _is_same_task(was: Message | None, now: Message) -> bool:
+    if not was:
+        return False
+    return well_formed(was.content) == well_formed(now.content) and was.images == tuple(now.images)
 
 
 def _has_read(ctx: AgentContext, outcome: ev.AgentFinished) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from depute.core import events as ev
 from depute.journal.state import AgentState
+from depute.runtime.tree import Tree
 
 Emit = Callable[[ev.Event], None]
 
@@ -28,6 +29,20 @@ def reopen(root: AgentState, emit: Emit) -> None:
             for child in agent.children.values()
             if child.busy or _gets_another_go(child.outcome, last_read.get(child.path, 0))
         ]
+
+
+def take_back(tree: Tree, child: AgentState, step: int) -> None:
+    """Undo a child's tasks from `step` on, since its parent now asks for something else.
+
+    As in a fork, a tool that it ran needs approval to run again, unless that is safe.
+    """
+
+    def starts() -> dict[int, str]:
+        return {e.seq: e.name for agent in child.subtree() for e in agent.of_type(ev.ToolStarted)}
+
+    before = starts()
+    tree.emit(ev.Rewound(agent=child.path, step=step, anew=True))
+    tree.archive.ran_in_origin.update(before[seq] for seq in before.keys() - starts().keys())
 
 
 def _gets_another_go(outcome: ev.AgentFinished | None, read_at: int) -> bool:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 from depute.core.context import Context
 from depute.core.errors import DeadEnd, Invalid
-from depute.core.events import ToolFinished
+from depute.core.events import Notice, ToolFinished
 from depute.core.messages import Image, Json
+from depute.core.model import is_local
 from depute.core.prompts import prompt
 from depute.core.tools import Tool, ToolResult
 from depute.sandbox import past, worker
@@ -99,32 +100,42 @@ class CodeActor:
             result = results[asked.index] = await ctx.call(tool.name, arguments, asked.index)
             return past.returned(asked, result)
 
-        changes = await self._catch_up(ctx)
+        note, doubtful = await self._catch_up(ctx)
+        if doubtful and doubtful & past.names_used(action, ctx.events, ctx.step):
+            ctx.emit(past.CellRan(killed=True))
+            return ToolResult(_text(note, self._calls_made(ctx), past.NOT_RUN), is_error=True)
         cell = Cell(action, f"<step {ctx.step}>", list(self._tools), call, Output(self._output))
         before = self._sketch
         await self._run(cell, ctx.step)
         ctx.emit(past.CellRan.of(cell, before))
         if cell.error and has_unrun_code(ctx.history[-1].content):
             cell.error += f"\n{prompt(__package__, 'last_block')}"
-        result = self._report(cell, [results[index] for index in sorted(results)], changes)
+        result = self._report(ctx, cell, [results[index] for index in sorted(results)], note)
         return result if result.final or cell.killed else await _nudged(ctx, result)
 
-    async def _catch_up(self, ctx: Context[Any]) -> list[str]:
-        """Run the earlier cells that the interpreter lacks, and say where they now differ."""
+    async def _catch_up(self, ctx: Context[Any]) -> tuple[str, set[str]]:
+        """Run the earlier cells that the interpreter lacks.
+
+        Returns a note of where they now differ, and the variables that are in doubt.
+        """
         if self._step >= ctx.step:
             await self.close()
-        changes: dict[int, str] = {}
+        changes: dict[int, past.Change] = {}
         while missing := self._missing(ctx):
             for earlier in missing:
                 cell = self._again(earlier)
                 await self._run(cell, earlier.step)
+                if change := earlier.change(cell):
+                    changes[earlier.step] = change
                 if cell.killed:  # start afresh, without it
                     self._unrepeatable.add(earlier.step)
-                    changes[earlier.step] = f"it is left out, because {cell.killed}"
                     break
-                if differences := earlier.differences(cell):
-                    changes[earlier.step] = ", ".join(differences)
-        return [f"step {step}: {change}" for step, change in sorted(changes.items())]
+        if not changes:
+            return "", set()
+        listed = "; ".join(changes[step].text for step in sorted(changes))
+        ctx.emit(Notice(text=f"Earlier code was run again, and came out differently ({listed})"))
+        doubtful = {name for change in changes.values() for name in change.doubtful}
+        return prompt(__package__, "diverged", changes=listed), doubtful
 
     def _missing(self, ctx: Context[Any]) -> list[past.PastCell]:
         cells = past.cells_between(ctx.events, self._step, ctx.step)
@@ -159,25 +170,33 @@ class CodeActor:
             raise DeadEnd(f"the sandbox did not start: {killed}") from None
         return interpreter
 
-    def _report(self, cell: Cell, results: list[ToolFinished], changes: list[str]) -> ToolResult:
-        printed = str(cell.output).rstrip()
+    def _report(
+        self, ctx: Context[Any], cell: Cell, results: list[ToolFinished], note: str
+    ) -> ToolResult:
+        printed = _text(note, str(cell.output).rstrip())
         if answers := cell.answers or [result.value for result in results if result.final]:
             return ToolResult(answers[0], files=cell.files, final=True, printed=printed)
-        error = Output(self._output)
-        error.add(cell.error)
-        lines = [
-            changes and prompt(__package__, "diverged", changes="; ".join(changes)),
+        text = _text(
             printed,
-            str(error),
+            self._cut(cell.error),
+            *(prompt(__package__, "shadowed", name=n) for n in cell.tools if n in cell.sketch),
             cell.files and f"Files saved: {', '.join(cell.files)[:1000]}",
             cell.unkept and f"{cell.unkept} more files are too large or too many to keep.",
+            cell.killed and self._calls_made(ctx),
             cell.killed and f"The code was stopped: {cell.killed}. {past.LOST}",
-        ]
-        text = "\n".join(str(line) for line in lines if line)
+        )
         images = [image for result in results for image in result.images]
         images += _images(cell.files) if self._show_plots else []
         failed = bool(cell.error or cell.killed)
         return ToolResult(text, images=images[:_MOST_IMAGES], files=cell.files, is_error=failed)
+
+    def _calls_made(self, ctx: Context[Any]) -> str:
+        calls = self._cut("\n".join(past.calls_made(ctx.events, ctx.step)))
+        return calls and prompt(__package__, "calls_made", calls=calls)
+
+    def _cut(self, text: str) -> str:
+        (output := Output(self._output)).add(text)
+        return str(output)
 
     async def close(self) -> None:
         interpreter, self._interpreter, self._step, self._sketch = self._interpreter, None, 0, {}
@@ -185,11 +204,15 @@ class CodeActor:
             await interpreter.close()
 
 
+def _text(*lines: object) -> str:
+    return "\n".join(str(line) for line in lines if line)
+
+
 async def _nudged(ctx: Context[Any], result: ToolResult) -> ToolResult:
     """The embedded model, shown only what its code printed, writes the same code again."""
 
     async def is_embedded() -> bool:
-        return ctx.model.name.partition(":")[0] == "local"
+        return is_local(ctx.model)
 
     if not await ctx.record("embedded", is_embedded):
         return result

@@ -32,6 +32,7 @@ class Code:
         timeout: Seconds for one step, not counting the time that its tools take.
         files: Attachments, which code finds in its working folder, read-only.
         unconfined: Runs the code with your own rights, files, environment and network.
+            A rebuild of the variables runs earlier steps again, and repeats what they did there.
         memory: Megabytes, for all of an agent's processes together.
         processes: How many processes and threads it may have at once.
         disk: Megabytes that it may write.

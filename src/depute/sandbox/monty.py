@@ -31,7 +31,6 @@ with needs_extra("sandbox", "running code in Monty"):
     import pydantic_monty as monty
 
 _PRELUDE = Path(__file__).with_name("monty_prelude.txt")
-_SKETCH = "{k: _sketch(v) for k, v in locals().items() if not k.startswith('_')}"
 
 
 class Monty:
@@ -67,7 +66,8 @@ class Monty:
             self._pid = self._session.worker_pid
             if os.name == "posix":
                 await enter(_killed_with_us(self._pid))
-            await self._evaluate(_PRELUDE.read_text("utf-8"))
+            prelude = _PRELUDE.read_text("utf-8")
+            await self._evaluate(f"_SOME_FAILED = {worker.SOME_FAILED!r}\n{prelude}")
         except (monty.MontyError, OSError) as error:
             raise Killed(str(error)) from None
 
@@ -91,7 +91,7 @@ class Monty:
                 write_bytes_limit=room,
             ) as mount:
                 await self._run_code(cell, mount)
-            sketches = await self._evaluate(_SKETCH)
+            sketches = await self._evaluate("_sketches(_locals())")
         except TimeoutError:
             raise timed_out(self._allowance.seconds) from None
         except monty.MontyError as error:
@@ -165,10 +165,8 @@ class Monty:
         for outcome in await asyncio.gather(*map(cell.call, calls), return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
-            results.append(outcome)
-        if failed := [result.value for result in results if result.failed]:
-            return {"exception": RuntimeError(failed[0])}
-        return {"return_value": [result.value for result in results]}
+            results.append((outcome.failed, outcome.value))
+        return {"return_value": results}
 
     def _traceback(self, error: monty.MontyRuntimeError | monty.MontySyntaxError) -> str:
         frames = [

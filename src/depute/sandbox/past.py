@@ -1,5 +1,6 @@
 """An agent's earlier cells as the journal has them, to run again without calling any tool."""
 
+import ast
 import json
 import zlib
 from collections.abc import Mapping, Sequence
@@ -11,13 +12,16 @@ from depute.core.errors import Invalid
 from depute.core.messages import as_text
 from depute.core.tools import Tool
 from depute.sandbox.cell import Call, Cell, Returned
-from depute.sandbox.fences import find_action
+from depute.sandbox.fences import find_action, nodes_of
 from depute.sandbox.functions import arguments_of
 
 LOST = (
     "The variables and files that this step set are lost. Those of earlier steps will be restored."
 )
 """Ends the result of a cell that was killed."""
+
+NOT_RUN = "So this step's code was not run. Write it again if it is still right."
+"""Ends the result of a cell that would have used a variable that a rebuild changed."""
 
 
 class CellRan(ev.Event):
@@ -26,6 +30,7 @@ class CellRan(ev.Event):
     Attributes:
         output: Of what it printed and raised.
         variables: Of each variable that it changed.
+        killed: Whether it was killed or not run, so that a rebuild leaves it out.
     """
 
     format: int = 1
@@ -65,6 +70,8 @@ class PastCell:
                 self.arguments[event.call[2:]] = event.arguments
             case ev.ToolFinished() if event.call.count(".") == 1:
                 self.results[event.call[2:]] = event
+                if event.ran_with:  # it began with a person's arguments, not the code's
+                    self.arguments.pop(event.call[2:], None)
             case CellRan():
                 self.ran = event
             case ev.OtherEvent(kind=CellRan.type):
@@ -75,7 +82,7 @@ class PastCell:
         """Whether it ran to its end, so that its variables count."""
         if not (self.code and self.result) or (self.ran and self.ran.killed):
             return False
-        return not (self.result.is_error and as_text(self.result.value).endswith(LOST))
+        return not (self.result.is_error and as_text(self.result.value).endswith((LOST, NOT_RUN)))
 
     def answer(self, call: Call, tool: Tool | None) -> Returned:
         """What the call returned the first time."""
@@ -100,16 +107,49 @@ class PastCell:
         found = self.results.get(index)
         return bool(found and found.name == tool.name and json.loads(was) == json.loads(now))
 
-    def differences(self, cell: Cell) -> list[str]:
+    def change(self, cell: Cell) -> "Change | None":
         """How running it again, as `cell`, has come out otherwise."""
-        found = ["its tool calls"] if self.other_calls else []
-        if was := self.ran:
-            if was.output != CellRan.of(cell, {}).output:
-                found.append("its output")
-            now = cell.sketch
-            names = [name for name, old in was.variables.items() if now and now.get(name) != old]
-            found += [f"the variable {name}" for name in names[:10]]
-        return found
+        was = self.ran.variables if self.ran else {}
+        if cell.killed:
+            return Change(f"step {self.step}: it is left out, because {cell.killed}", set(was))
+        signs = ["its tool calls"] if self.other_calls else []
+        if self.ran and self.ran.output != CellRan.of(cell, {}).output:
+            signs.append("its output")
+        names = [name for name, old in was.items() if cell.sketch and cell.sketch.get(name) != old]
+        if not (found := signs + [f"the variable {name}" for name in names[:10]]):
+            return None
+        # A table's checksum tells nothing, so any other sign puts all that the cell set in doubt.
+        return Change(f"step {self.step}: {', '.join(found)}", set(was if signs else names))
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """How a cell came out otherwise, and the variables that may now hold something else."""
+
+    text: str
+    doubtful: set[str]
+
+
+def names_used(code: str, events: Sequence[ev.Event], step: int) -> set[str]:
+    """The names in the code, and in the earlier cells' functions, which it may call."""
+    nodes, earlier = nodes_of(code), cells_between(events, 0, step)
+    for node in (node for cell in earlier for node in nodes_of(cell.code or "")):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            nodes += ast.walk(node)
+    return {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def calls_made(events: Sequence[ev.Event], step: int) -> list[str]:
+    """A line for each call that the step's code has finished."""
+    cell = PastCell(step)
+    for event in events:
+        if event.step == step:
+            cell.add(event)
+    return [
+        f"{result.name}({(result.ran_with or cell.arguments.get(index, '...'))[:200]}) "
+        f"{'failed:' if result.is_error else '->'} {as_text(result.value)[:300]}"
+        for index, result in cell.results.items()
+    ]
 
 
 def cells_between(events: Sequence[ev.Event], after: int, before: int) -> list[PastCell]:

@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 END_OF_OUTPUT = b"\0\x1eend of cell\x1e\0"
 MOST_FILES, MOST_FILE_BYTES = 100, 32 << 20
 MAP_WIDTH = 48
+SOME_FAILED = (
+    "{} of {} items failed, first at index {}. "
+    "The list partial_results has each item's result, or its error."
+)
 
 
 class ToolError(Exception):
@@ -73,6 +77,7 @@ class Host:
         self.pid = os.getpid()
         self.cells: SimpleQueue[Any] = SimpleQueue()
         self.numbering = Numbering()
+        self.numbers_used: set[int] = set()
         self.over = False  # once a cell has answered or ended, its threads reach no tool
 
     def send(self, **message: object) -> None:
@@ -114,7 +119,10 @@ class Host:
             with self._lock:
                 if self.over:
                     raise Answered
-                index = self._numbering().take()
+                # Maps in the code's own threads are dealt the same numbers.
+                while (index := self._numbering().take()) in self.numbers_used:
+                    pass
+                self.numbers_used.add(index)
                 replies = self._waiting[index] = SimpleQueue()
                 self.send(kind="call", index=index, name=name, **given)
             if (reply := replies.get())["failed"]:
@@ -145,7 +153,7 @@ class Host:
                 try:
                     results[place] = function(item)
                 except BaseException as error:
-                    failures[place] = error
+                    results[place] = failures[place] = error
             self._thread.numbering = before
 
         threads = []
@@ -158,7 +166,10 @@ class Host:
             thread.join()
         numbering.collect(hands)
         if failures:
-            raise failures[min(failures)]
+            vars(sys.modules["__main__"])["partial_results"] = results
+            first = failures[min(failures)]
+            first.__notes__ = [SOME_FAILED.format(len(failures), len(items), min(failures))]
+            raise first
         return results
 
 
@@ -171,14 +182,27 @@ def plain(value: "Any") -> object:
     if isinstance(value, dict):
         return {str(plain(key)): plain(item) for key, item in value.items()}
     if hasattr(value, "to_dict"):
-        return plain(value.to_dict("records") if hasattr(value, "columns") else value.to_dict())
+        return plain(records(value) if hasattr(value, "columns") else value.to_dict())
     if hasattr(value, "tolist"):
         return plain(value.tolist())
     if hasattr(value, "__dataclass_fields__"):
         return {name: plain(getattr(value, name)) for name in value.__dataclass_fields__}
+    if hasattr(value, "is_dataclass") and hasattr(value, "attributes"):  # an object from Monty
+        return plain(dict(value.attributes))
     if isinstance(value, Iterable) and not isinstance(value, bytes):
         return [plain(item) for item in value]
+    if callable(value):
+        raise TypeError(f"{getattr(value, '__name__', value)} is a function, not a value")
     return str(value)
+
+
+def records(table: "Any") -> object:
+    """A table's rows, with its index unless that only numbers them."""
+    index = getattr(table, "index", None)
+    if index is not None and (list(index.names) != [None] or index.dtype.kind not in "iu"):
+        names = [f"{name}_" if name and name in table.columns else name for name in index.names]
+        table = table.rename_axis(names).reset_index()
+    return table.to_dict("records")
 
 
 def execute(code: str, name: str, variables: "dict[str, Any]") -> None:
@@ -288,6 +312,7 @@ def serve(host: Host) -> None:
     host.send(kind="ready")
     while cell := host.cells.get():
         host.numbering, host.over, error = Numbering(), False, ""
+        host.numbers_used.clear()
         sources[cell["name"]] = cell["code"]
         variables.update({name: host.function(name) for name in cell["tools"]})
         variables.update(final_answer=host.final_answer, parallel_map=host.parallel_map)

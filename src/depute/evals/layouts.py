@@ -68,7 +68,7 @@ def reshaper(kind: str, path: Path) -> Callable[[Fields], Fields]:
     if kind == "bfcl":
         answers = _bfcl_answers(path)
         return lambda row: _bfcl(row, answers)
-    reshape = _RESHAPERS.get(kind, lambda row: {})
+    reshape: Callable[[Fields], Fields] = _RESHAPERS.get(kind, lambda row: {})
     return lambda row: reshape(row) | {own: row[own] for own in ("steps", "level") if row.get(own)}
 
 

@@ -17,7 +17,8 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-ANSWER_FORMAT = "The final answer should be a few words, not a sentence."
+ANSWER_FORMAT = "Give only the answer, in a few words."
+PEER_INSTRUCTIONS = "Look the facts up with `search`, which needs no import, before you answer."
 MAX_OUTPUT, MAX_STEPS = 256, 3
 ROWS = ("closed-book", "single", "tree", "smolagents-code", "smolagents-tools")
 
@@ -143,9 +144,8 @@ def as_peer():
         max_tokens=MAX_OUTPUT,
     )
     kind = CodeAgent if given["row"] == "smolagents-code" else ToolCallingAgent
-    result = kind(tools=[search], model=model, max_steps=MAX_STEPS).run(
-        given["task"], return_full_result=True
-    )
+    agent = kind(tools=[search], model=model, max_steps=MAX_STEPS, instructions=PEER_INSTRUCTIONS)
+    result = agent.run(given["task"], return_full_result=True)
     used = [step["token_usage"] for step in result.steps if step.get("token_usage")]
     tokens = [sum(usage[side] for usage in used) for side in ("input_tokens", "output_tokens")]
     print(json.dumps({"answer": str(result.output), "tokens": tokens}), file=channel, flush=True)

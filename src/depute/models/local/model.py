@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _SMALL_MODEL_OUTPUT = 512  # a minute's writing, after which it has seldom anything to add
 # A call has one first token and an answer has many, so greedy decoding favours calling again.
-_RELUCTANT_TO_CALL = [["<", -2.0]]
+_RELUCTANT_TO_CALL = [["<", -4.0]]
 # Asked for a brief answer, a small model gives one from memory, and never looks it up.
 _EAGER_TO_CALL = [["<", 5.0]]
 

@@ -123,18 +123,18 @@ async def test_the_first_reply_leans_to_a_call_and_one_after_results_to_the_answ
     sent, model = [], LocalModel(tiny, max_output=1)
     client = model._client
     monkeypatch.setattr(model, "_client", lambda s, f, **k: sent.append(f) or client(s, f, **k))
-    other = replace(WEATHER, name="other")
-    for history, tools in [
-        ([ASK, CALL, RAIN], [WEATHER]),
-        ([ASK], [WEATHER]),
-        ([ASK], []),
-        ([ASK, CALL, replace(RAIN, is_error=True)], [WEATHER]),
-        ([ASK, CALL, RAIN], [WEATHER, other]),
-    ]:
+
+    async def leanings(history, *tools):
+        sent.clear()
         await model.complete(Request("", history, tools))
-    biases = [dict(fields.get("logit_bias", ())).get("<", 0) for fields in sent]
-    assert biases[0] < 0 < biases[1]
-    assert biases[2:] == [0, 0, 0]
+        biases = [dict(fields.get("logit_bias", ())).get("<", 0) for fields in sent]
+        return [bias and ("call" if bias > 0 else "answer") for bias in biases]
+
+    assert await leanings([ASK], WEATHER) == ["call", 0]
+    assert await leanings([ASK]) == [0]
+    assert await leanings([ASK, CALL, RAIN], WEATHER) == ["answer"]
+    assert await leanings([ASK, CALL, replace(RAIN, is_error=True)], WEATHER) == [0]
+    assert await leanings([ASK, CALL, RAIN], WEATHER, replace(WEATHER, name="other")) == [0]
 
 
 async def test_a_grammar_lets_the_model_end_its_text(tiny):

@@ -31,7 +31,7 @@ _SMALL_MODEL_OUTPUT = 512  # a minute's writing, after which it has seldom anyth
 # A call has one first token and an answer has many, so greedy decoding favours calling again.
 _RELUCTANT_TO_CALL = [["<", -4.0]]
 # Asked for a brief answer, a small model gives one from memory, and never looks it up.
-_EAGER_TO_CALL = [["<", 5.0]]
+_EAGER_TO_CALL = [["<", 10.0]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,18 +116,24 @@ class LocalModel(Model):
     async def _in_plain_turns(
         self, running: _Running, request: Request, on_delta: OnDelta | None
     ) -> Reply:
+        if has_not_begun(request) and await self._might_call(running, request):
+            request = replace(request, tool_choice="required")
         watcher = Watcher(on_delta if self._stream else None)
         fields: dict[str, Json] = {"grammar": grammar(request, running.end_token)}
         if has_tried_everything(request):
             fields["logit_bias"] = _RELUCTANT_TO_CALL
-        elif has_not_begun(request):
-            fields["logit_bias"] = _EAGER_TO_CALL
         client = self._client(running.server, fields, stream=True)
         try:
             reply = await client.complete(flatten(request), watcher.add)
         except Looping:
             return Reply(read_reply(watcher.text), finish="length")
         return replace(reply, message=read_reply(reply.message.content))
+
+    async def _might_call(self, running: _Running, request: Request) -> bool:
+        """Ask for the first token alone, since so strong a bias would spoil the later ones."""
+        client = self._client(running.server, {"logit_bias": _EAGER_TO_CALL}, stream=False)
+        first = await client.complete(replace(flatten(request), max_output=1))
+        return first.message.content == "<"
 
     def _client(self, server: "Server", fields: dict[str, Json], *, stream: bool) -> OpenAIChat:
         """It stays unopened, for a connection per request: llama.cpp drops some after a stream."""

@@ -66,6 +66,19 @@ async def test_ping_pong_is_stopped_with_its_reason():
     assert result.model_calls <= 12
 
 
+@pytest.mark.parametrize(("items", "status"), [(range(8), "completed"), ([1] * 8, "failed")])
+async def test_handing_back_and_forth_goes_on_while_new_work_is_done(items, status):
+    def to_boss():
+        return boss
+
+    worker = Agent("worker", tools=[add, to_boss], delegation=False)
+    boss = Agent("boss", handoffs=[worker], delegation=False)
+    rounds = [[call("transfer_to_worker"), call("add", a=n, b=1), call("to_boss")] for n in items]
+    model = ScriptedModel([*(step for steps in rounds for step in steps), "done"])
+
+    assert (await run(boss, "add them", model=model)).status == status
+
+
 async def test_a_sub_agent_may_hand_off_and_the_specialist_may_delegate():
     script = {
         "help": [call("delegate", task="part"), "done"],

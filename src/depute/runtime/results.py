@@ -94,15 +94,25 @@ def close_open_calls(node: Node, reason: str) -> None:
             node.say(Message("tool", text, call_id=call.id, is_error=True, sender=call.name))
 
 
+def _last_new_work(node: Node) -> int:
+    """The step of the task's last call that was no handoff and no repeat, or else its first."""
+    began = node.state.tasks[-1].step
+    first_made: dict[str, int] = {}
+    for result in node.state.of_type(ev.ToolFinished, began):
+        if not (result.handoff or result.is_error):
+            first_made.setdefault(result.hash, result.step)
+    return max(first_made.values(), default=began)
+
+
 def hand_off(ctx: "AgentContext", name: str) -> None:
     """Go on under another definition, with the history that its filter lets through."""
     node, giver = ctx.node, ctx.agent
     taker = ctx.handoffs.get(name) or node.tree.definitions.find(name, giver)
-    chain = [event.to for event in node.state.of_type(ev.HandedOff, node.state.tasks[-1].step)]
+    chain = [event.to for event in node.state.of_type(ev.HandedOff, _last_new_work(node))]
     if Counter(pairwise(chain))[giver.name, name] >= MOST_REPEATED_HANDOFFS:
         raise DeadEnd(
             f"the conversation is going in circles: {giver.name} has handed off to {name} "
-            f"{MOST_REPEATED_HANDOFFS} times on one task; make their instructions say who answers"
+            f"{MOST_REPEATED_HANDOFFS} times with no new work; make their instructions say who answers"
         )
     ctx.emit(ev.HandedOff(to=name))
     node.agent = taker

@@ -49,6 +49,17 @@ export const range = (interval: Interval) =>
 const shares = (pairs: [string, number | null][]): Bar[] =>
   pairs.flatMap(([label, share]) => (share === null ? [] : { label, share, text: percent(share) }));
 
+/** A user's own measures may be counts or lengths, which are no percentages. */
+const measures = (pairs: [string, number][]): Bar[] => {
+  if (pairs.every(([, value]) => value >= 0 && value <= 1)) return shares(pairs);
+  const most = Math.max(...pairs.map(([, value]) => Math.abs(value)));
+  return pairs.map(([label, value]) => ({
+    label,
+    share: Math.abs(value) / most,
+    text: value.toLocaleString("en", { maximumSignificantDigits: 6 }),
+  }));
+};
+
 const groups = (given: Groups, prefix = ""): Bar[] =>
   Object.entries(given).flatMap(([label, { tasks, score, interval }]) =>
     score === null
@@ -98,7 +109,7 @@ export function EvaluationPage(props: Props) {
       "Several samples",
       report.samples > 1 ? shares([...passes, ["Majority vote", report.majority]]) : [],
     ],
-    ["Other measures", shares(Object.entries(report.metrics))],
+    ["Other measures", measures(Object.entries(report.metrics))],
     ["Size of the trees", sizes(report)],
     ["Habits", habits],
   ];

@@ -68,3 +68,12 @@ def test_a_changed_result_diverges_only_when_tools_run(cli, origin, project):
     assert cli("replay", origin).code == 0
     ended = cli("replay", origin, "--run-tools")
     assert (ended.code, ended.out) == (1, "")
+
+
+def test_a_fork_that_pauses_tells_the_person_and_not_the_model_how_to_mark_a_tool(
+    cli, server, origin
+):
+    ended = cli("fork", origin, "--at", "root/1.0:0", "--replace", "lookup c", "--run-dir", "fork")
+    assert ended.code == 3 and "@tool(safe_to_repeat=True)" in ended.err
+    assert cli("resume", "fork", "--deny", "root/1.0:1:0").code == 0
+    assert "safe_to_repeat" not in str(server.requests)

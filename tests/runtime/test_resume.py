@@ -34,10 +34,12 @@ async def test_an_unsafe_tool_caught_by_the_crash_is_not_run_again(tmp_path):
     first = await run(solo([call("pay"), "paid"], tools=[pay])[0], "go")
     agent, model = solo(["I will check"], tools=[pay])
 
-    await resume(agent, crash_after(first, ev.ToolStarted, tmp_path))
+    second = await resume(agent, crash_after(first, ev.ToolStarted, tmp_path))
 
     assert paid == [1]
     assert "outcome is unknown" in results(model)[0]
+    assert "safe_to_repeat" in events_of(second, ev.Notice)[-1].text
+    assert "safe_to_repeat" not in results(model)[0]
 
 
 async def test_a_blocking_tool_that_finishes_just_after_a_cancel_keeps_its_result():

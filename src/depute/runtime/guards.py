@@ -17,6 +17,9 @@ UNKNOWN_OUTCOME = (
     "The run was interrupted while this call was running, so its outcome is unknown: it may or "
     "may not have taken effect. Check before you repeat it."
 )
+# These two are for the person: the model reads neither.
+_ADVICE = "if it only reads, mark it @tool(safe_to_repeat=True)"
+_USED_BEFORE = f"the original run used this tool, which is not safe to repeat; {_ADVICE}"
 
 
 @dataclass(slots=True)
@@ -35,14 +38,17 @@ async def clear(ctx: "AgentContext", call: Call) -> Call:
     finished = state.effect(ev.ToolFinished, ctx.step, ctx.call_id)
     again = not tool.safe_to_repeat and bool(started or tool.name in tree.archive.ran_in_origin)
     if again and started and (not finished or finished.seq < started.seq):
-        ctx.emit(ev.Notice(text=f"{tool.name} was running when the run stopped, and is not rerun"))
+        text = (
+            f"{tool.name} was running when the run stopped, so its callers are told that the "
+            f"outcome is unknown, and may call it again; {_ADVICE}"
+        )
+        ctx.emit(ev.Notice(text=text))
         raise ToolError(UNKNOWN_OUTCOME)
     await _check_precondition(ctx, call)
     _check_cap(ctx, tool, counted=bool(started))
     wanted = tool.approval
     if again or (wanted and (wanted is True or await resolved(wanted(ctx, **call.values)))):
-        reason = "the original run used this tool, which is not safe to repeat" if again else ""
-        call = await _approved(ctx, call, reason)
+        call = await _approved(ctx, call, _USED_BEFORE if again else "")
     _check_cap(ctx, tool, counted=bool(started))
     tree.tool_calls[tool.name] += not started
     return call

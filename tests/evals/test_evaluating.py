@@ -4,6 +4,7 @@ import gc
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -224,6 +225,20 @@ async def test_a_mended_scorer_scores_the_answers_again_at_no_cost(tmp_path):
     assert (done.score, done.summary["scorer"], len(model.requests)) == (1, "exact", 4)
 
 
+async def test_a_folder_keeps_its_answer_format_under_another_scorer(tmp_path):
+    model = ScriptedModel(lambda request: f"It is {number_of(request) + 1} in all.")
+    keywords = {"out": tmp_path, "model": model}
+    assert (await evaluate(ADDER, sums(2), **keywords)).score == 0
+    keywords["scorer"] = "number"
+    with pytest.raises(UsageError, match=r'scorer was "exact", and is "number".*--retry-failed'):
+        await evaluate(ADDER, sums(2), **keywords)
+    assert (await evaluate(ADDER, sums(2), retry_failed=True, **keywords)).score == 1
+    assert (await evaluate(ADDER, sums(3), **keywords)).score == 1
+    assert len(model.requests) == 3 and len({each.instructions for each in model.requests}) == 1
+    with pytest.raises(UsageError, match=r'answer_format was ".*", and is "x+…x+"'):
+        await evaluate(ADDER, sums(3), answer_format="x" * 200, **keywords)
+
+
 async def test_a_metric_is_averaged_over_the_attempts_that_have_it(tmp_path):
     def mine(task, answer):
         return Score(
@@ -412,9 +427,15 @@ async def test_compare_pairs_tasks_and_names_those_that_flipped(tmp_path):
         compare(a, await run("d", [Task("t0", "Add 7.", "8")], ()))
     with pytest.raises(UsageError, match="or right answer"):
         compare(a, await run("e", [Task("t0", "Add 0 and 1.", "no")], ()))
-    for count, verdict in ((3, "these tasks cannot tell them apart"), (6, "B is better")):
+    for count, verdict in (
+        (1, "these tasks cannot tell them apart"),
+        (3, "B is ahead, but too few tasks changed (3; it takes 6)"),
+        (6, "B is better"),
+    ):
         pair = [await run(f"{count}-{n}", sums(count), range(n)) for n in (count, 0)]
         assert dict(comparison_lines(compare(*pair)))["Verdict"] == verdict
+    split = replace(compare(*pair), worse=["t6"], p_value=0.125)
+    assert "could be chance" in dict(comparison_lines(split))["Verdict"]
 
 
 async def test_a_newer_or_damaged_folder_is_explained(tmp_path):

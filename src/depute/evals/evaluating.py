@@ -18,7 +18,7 @@ from depute.evals.attempts import Attempt, Job
 from depute.evals.batch import Batch, run_here
 from depute.evals.datasets import as_dataset
 from depute.evals.exports import export
-from depute.evals.folders import Evaluation, manifest_of, run_name, writing
+from depute.evals.folders import Evaluation, answer_format_in, manifest_of, run_name, writing
 from depute.evals.identity import describe
 from depute.evals.progress import Meter, Progress
 from depute.evals.runner import UNSTARTED, Runner, System, with_attachment
@@ -59,7 +59,8 @@ async def evaluate(
         tasks: Tasks, or what `load_dataset` takes.
         out: The folder for the results and the runs.
         scorer: A name, a function or a `Scorer`. By default, the dataset's own.
-        answer_format: Added to the root's instructions, in place of the scorer's.
+        answer_format: Added to the root's instructions, in place of the scorer's. A folder
+            that has answers keeps its own.
         samples: Attempts at each task.
         parallel: Attempts under way at once.
         total: Calls, tokens and cost of the whole evaluation, and seconds of this sitting.
@@ -82,14 +83,15 @@ async def evaluate(
     check_tasks(dataset, chosen)
     if options.get("budget") and (dask or is_metered(total)):
         raise UsageError("a budget does not go with dask or total; give its limits as total")
-    answer_format = chosen.answer_format if answer_format is None else answer_format
+    folder = Path(out).expanduser().absolute()
+    if answer_format is None:
+        answer_format = answer_format_in(folder, chosen.answer_format)
     system = System(agent, chosen, answer_format, options, make_options, make_message)
     runner = runner_for(system, dataset)
     if budget := budget_of(total):
         for model in filter(None, [*runner.models, runner.judge]):
             budget.check_price(model)
     manifest = manifest_of(dataset, samples, {**(config or {}), **describe(runner)})
-    folder = Path(out).expanduser().absolute()
 
     with writing(folder, dataset, manifest, retry_failed=retry_failed) as write:
         left = _Left(folder, dataset, samples, parallel, write, on_progress)

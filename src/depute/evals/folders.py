@@ -175,14 +175,12 @@ def _continued(
         if taken := [name for name in names if (folder / name).exists()]:
             raise UsageError(f"{folder} holds a {taken[0]} of its own; choose another folder")
         return new
-    earlier = Evaluation(folder)
-    old = earlier.manifest
+    old = Evaluation(folder).manifest
     change = _change(old, new, dataset)
     rescored = first_change(old["config"], new["config"])
     if not (change or rescored):
         return new | {"created": old["created"]}
-    paid = any(spent_in(run).tokens for run in (folder / RUNS).glob("*"))
-    if not (paid or any(attempt.outcome != "failed" for attempt in earlier.attempts())):
+    if not _holds_work(folder):
         stale = [folder / RUNS]
     elif retry_failed and not change:
         stale = list((folder / RUNS).glob(f"*/{JUDGE}"))
@@ -196,6 +194,18 @@ def _continued(
     for each in stale:
         shutil.rmtree(each, ignore_errors=True)
     return new
+
+
+def _holds_work(folder: Path) -> bool:
+    answered = any(attempt.outcome != "failed" for attempt in Evaluation(folder).attempts())
+    return answered or any(spent_in(run).tokens for run in (folder / RUNS).glob("*"))
+
+
+def answer_format_in(folder: Path, otherwise: str) -> str:
+    """The one that a folder's answers were asked for in, which outlasts a change of scorer."""
+    if not (is_evaluation(folder) and _holds_work(folder)):
+        return otherwise
+    return str(Evaluation(folder).manifest["config"].get("answer_format", otherwise))
 
 
 def _change(old: dict[str, Json], new: dict[str, Json], dataset: Dataset) -> str:
@@ -219,7 +229,15 @@ def first_change(before: Mapping[str, Json], now: Mapping[str, Json]) -> str:
 
 
 def _shown(value: Json) -> str:
-    return "not set" if value is None else json.dumps(value)[:120]
+    text = "not set" if value is None else json.dumps(value)
+    return text if len(text) <= 120 else f"{text[:100]}…{text[-19:]}"
+
+
+def adapter_in(training: Path, spec: str | None) -> str | None:
+    """A model's spec, pointed at a training's own adapter if the folder was moved or copied."""
+    found = re.fullmatch(r"local:.*[/\\](round-\d+[/\\]adapter)", spec or "")
+    own = found and training.resolve() / found[1]
+    return f"local:{own}" if own and any(own.glob("*")) else spec
 
 
 @contextmanager

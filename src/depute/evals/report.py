@@ -7,6 +7,7 @@ from depute.evals.comparison import Comparison
 from depute.evals.summary import WITH_SHARES
 
 _MOST_GROUPS = 12
+_FEWEST_CHANGES = 6  # with fewer, the sign test cannot go below 0.05
 
 
 def summary_lines(summary: dict[str, Json]) -> Iterator[tuple[str, str]]:
@@ -87,5 +88,17 @@ def comparison_lines(comparison: Comparison) -> Iterator[tuple[str, str]]:
     bounds = f"95% interval {100 * c.low:+.1f} to {100 * c.high:+.1f}"
     yield "B less A", f"{100 * c.difference:+.1f} points ({bounds})"
     yield "Changed", f"{len(c.better):,} better, {len(c.worse):,} worse (p = {c.p_value:.2g})"
-    ahead = "B is better" if c.low > 0 else "A is better" if c.high < 0 else ""
-    yield "Verdict", ahead if ahead and c.p_value < 0.05 else "these tasks cannot tell them apart"
+    yield "Verdict", _verdict(c)
+
+
+def _verdict(c: Comparison) -> str:
+    if c.low <= 0 <= c.high:
+        return "these tasks cannot tell them apart"
+    leader, changed = "B" if c.low > 0 else "A", len(c.better) + len(c.worse)
+    if c.p_value < 0.05:
+        return f"{leader} is better"
+    if changed < _FEWEST_CHANGES:
+        return (
+            f"{leader} is ahead, but too few tasks changed ({changed}; it takes {_FEWEST_CHANGES})"
+        )
+    return f"{leader} is ahead, but that split of the changed tasks could be chance"

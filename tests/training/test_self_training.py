@@ -1,12 +1,13 @@
 import asyncio
 import json
 import re
+import shutil
 import sys
 from dataclasses import replace
 
 import pytest
 
-from depute import Agent, DeputeError, Limits, ModelError, UsageError
+from depute import Agent, DeputeError, Limits, Message, ModelError, Reply, UsageError
 from depute.agents import Planner
 from depute.evals import Dataset, Evaluation, Task
 from depute.models import ScriptedModel, call
@@ -248,7 +249,8 @@ async def test_an_export_and_a_failed_trainer_go_on_to_more_rounds(tmp_path):
     for trainer, why in ((lambda file: 1 / 0, "ZeroDivision"), (lambda file: None, "no model's")):
         with pytest.raises(DeputeError, match=why):
             await school.train(trainer=trainer)
-    await school.train()
+        assert why in load_training(tmp_path).error
+    assert not (await school.train()).error
     assert (await school.train(rounds=2)).best == 2
     assert len(school.requests) == len(set(school.requests))
     for change, named in (({"per_task": 3}, "per_task was 16"), ({"trainer": str}, "the trainer")):
@@ -367,3 +369,31 @@ async def test_a_command_gets_its_words_unread_by_any_shell(tmp_path):
     assert (await school.train(trainer=Command(words))).best_model == "openai:m1"
     got = (school.folder / "round-1" / "adapter" / "got").read_text()
     assert got == repr(["openai:m0", str(school.folder / "round-1" / "train.jsonl")])
+
+
+async def test_a_right_answer_that_was_cut_off_is_named_as_the_cause(tmp_path):
+    model = ScriptedModel(lambda request: Reply(Message("assistant", "7"), finish="length"))
+    cause = r"cut off at the output limit \(1\); raise --max-output"
+    with pytest.raises(DeputeError, match=cause):
+        await train(Agent(), needing(0), out=tmp_path / "t", model=model, test=TEST, trainer=str)
+    record = load_training(tmp_path / "t")
+    assert record.status == "stopped" and re.search(cause, record.error)
+    assert sum(record.rounds[0].dropped.values()) == 1
+    with pytest.raises(UsageError, match=cause):
+        export(tmp_path / "t", out=tmp_path / "out")
+
+
+async def test_a_copy_of_a_training_names_its_own_adapter(tmp_path):
+    await School(tmp_path / "a", [1, 2]).train()
+    record, adapter = tmp_path / "a" / "training.json", tmp_path / "a" / "round-1" / "adapter"
+    record.write_text(record.read_text().replace('"openai:m1"', json.dumps(f"local:{adapter}")))
+    (adapter / "weights").touch()
+    copy = load_training(shutil.copytree(tmp_path / "a", tmp_path / "b"))
+    own = tmp_path / "b" / "round-1" / "adapter"
+    assert copy.best_model == copy.rounds[0].model == f"local:{own}"
+
+
+def test_a_trainer_that_is_not_executable_is_told_from_one_that_is_missing(tmp_path):
+    (script := tmp_path / "tune.sh").touch()
+    with pytest.raises(UsageError, match="not executable"):
+        Command([script]).check("local")

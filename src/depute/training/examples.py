@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from depute.core import events as ev
@@ -14,6 +14,7 @@ from depute.training.words import words
 
 TURN = "turn"
 
+_CUT_OFF = "a reply cut off at the output limit"
 _IN_THE_HISTORY = (TURN, "wrap_up")
 _ABOUT_A_SOURCE = ("read", "look", "page")
 
@@ -63,6 +64,9 @@ def examples_of(run: RunState, task: str, dropped: Counter[str]) -> list[Example
     source = Source(task, str(run.folder), hints=len(traces.hints))
     examples = []
     for agent in _successful(run, dropped):
+        replies = [e for e in agent.of_type(ev.ModelReplied) if e.purpose in _IN_THE_HISTORY]
+        if replies and replies[-1].finish == "length":
+            dropped[_CUT_OFF] += 1
         # A child's background repeats its parent's task, which a model may have written.
         background = without_hints(agent.started.background) if agent.parent else ""
         ends = (end for child in agent.children.values() for end in child.outcomes.values())
@@ -77,6 +81,13 @@ def examples_of(run: RunState, task: str, dropped: Counter[str]) -> list[Example
             else:
                 examples.append(example)
     return examples
+
+
+def left_out(dropped: Mapping[str, int]) -> str:
+    """The reasons as the end of a message; empty if there are none."""
+    reasons = ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
+    mend = "; raise --max-output to get whole replies" if _CUT_OFF in dropped else ""
+    return reasons and f"; left out: {reasons}{mend}"
 
 
 def _without_results(example: Example) -> Example:

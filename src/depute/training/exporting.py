@@ -13,7 +13,7 @@ from depute.journal.folders import JOURNAL, StrPath, find_run
 from depute.journal.state import RunState, load_run
 from depute.training import splits
 from depute.training.chat_format import EXAMPLES, SOURCES, write_examples
-from depute.training.examples import examples_of
+from depute.training.examples import examples_of, left_out
 from depute.training.record import RECORD, load_training, make_folder
 from depute.training.selection import PER_TASK, KeptApart, right_runs, select
 from depute.training.words import words
@@ -60,9 +60,8 @@ def export(
         questions[str(run.folder)] = run.root.task if run.root else task  # datasets share ids
     chosen = select(examples, per_task, apart, dropped, lambda source: questions[source.run])
     if not chosen:
-        reasons = ", ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
-        why = f"left out: {reasons}" if reasons else "no attempt is right"
-        raise UsageError(f"there is no example to export; {why}")
+        why = "no reply of a model led to an answer" if questions else "no attempt is right"
+        raise UsageError(f"there is no example to export{left_out(dropped) or f'; {why}'}")
     write_examples(chosen, make_folder(folder) / EXAMPLES, folder / SOURCES)
     return Exported(folder / EXAMPLES, len(chosen), dict(dropped))
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from depute.core.errors import UsageError
 from depute.core.messages import Json
-from depute.evals.folders import first_change, replacing
+from depute.evals.folders import adapter_in, first_change, replacing
 from depute.journal.folders import StrPath
 
 FORMAT = 1
@@ -24,7 +24,8 @@ RECORD = "training.json"
 class Point:
     """A score on the test. `gain` is over the baseline, with its paired 95% interval.
 
-    `failed` counts the attempts that gave no answer, and so scored 0.
+    `failed` counts the attempts that gave no answer, and so scored 0. `p_value` is of a sign
+    test on the tasks that changed.
     """
 
     folder: str
@@ -34,6 +35,7 @@ class Point:
     gain: float | None = None
     gain_interval: tuple[float, float] | None = None
     failed: int = 0
+    p_value: float | None = None
 
 
 @dataclass
@@ -77,6 +79,7 @@ class Training:
     Attributes:
         model: The base model's spec.
         system: The digests of the tasks, and what an evaluation sees of the agent and options.
+        error: Why it stopped in its `stage`, if its `status` is `stopped`.
         starter: The fine-tuning on starter examples alone, after which the baseline is taken.
         best: The round with the highest score, the earliest of equals; 0 is the baseline.
         best_model: That round's spec, ready for `--model`.
@@ -91,8 +94,9 @@ class Training:
     created: float = field(default_factory=time.time)
     config: dict[str, Json]
     system: dict[str, Json] = field(default_factory=dict)
-    status: Literal["running", "finished"] = "running"
+    status: Literal["running", "stopped", "finished"] = "running"
     stage: str = ""
+    error: str = ""
     starter: Fit | None = None
     baseline: Point | None = None
     rounds: list[Round] = field(default_factory=list)
@@ -110,11 +114,16 @@ def load_training(folder: StrPath) -> Training:
         fields = json.loads(path.read_bytes())
         if fields["format"] > FORMAT:
             raise UsageError(f"{path} is in a newer format; upgrade Depute to open it")
-        return TypeAdapter(Training).validate_python(fields)
+        training: Training = TypeAdapter(Training).validate_python(fields)
     except OSError:
         raise UsageError(f"no training at {folder}; give a folder that --out named") from None
     except (ValueError, LookupError, TypeError):
         raise UsageError(f"{path} is damaged; restore it from a copy") from None
+    training.best_model = adapter_in(path.parent, training.best_model)
+    for each in training.rounds:
+        if each.test:  # a test that is under way has to go on with the spec that it began with
+            each.model = adapter_in(path.parent, each.model)
+    return training
 
 
 def save(training: Training, folder: Path) -> None:

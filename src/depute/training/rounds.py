@@ -9,12 +9,13 @@ from pathlib import Path
 
 from depute import evals
 from depute.core.errors import DeputeError, UsageError
+from depute.core.messages import well_formed
 from depute.evals import Dataset, Evaluation, compare
 from depute.evals.runner import UNSTARTED
 from depute.models import resolve
 from depute.training.attempts import Attempts
 from depute.training.chat_format import EXAMPLES, SOURCES, write_examples
-from depute.training.examples import Example, examples_of
+from depute.training.examples import Example, examples_of, left_out
 from depute.training.leaks import safe_steps
 from depute.training.record import Fit, Level, Point, Round, Training, make_folder, save
 from depute.training.selection import right_runs, select
@@ -53,7 +54,18 @@ class Rounds:
 
     async def run(self, rounds: int, patience: int) -> None:
         record = self.record
-        record.status = "running"
+        record.status, record.error = "running", ""
+        try:
+            await self._take_rounds(rounds, patience)
+        except DeputeError as error:
+            record.status, record.error = "stopped", well_formed(str(error))
+            save(record, self.folder)
+            raise
+        record.status = "finished"
+        self._enter("")
+
+    async def _take_rounds(self, rounds: int, patience: int) -> None:
+        record = self.record
         model = await self._start()
         for number in range(1, rounds + 1):
             if len(record.rounds) < number:
@@ -65,16 +77,15 @@ class Rounds:
                 break
             if len(examples) == len(self.starter):
                 raise DeputeError(
-                    f"no attempt gave an example to train on ({current.solved} right); try more "
-                    "--samples, tasks with steps, or --starter examples, in another folder"
+                    f"no attempt gave an example to train on ({current.solved} right)"
+                    f"{left_out(current.dropped)}; more --samples, tasks with steps or --starter "
+                    "examples may help, and any change needs another folder"
                 )
             record.baseline = record.baseline or await self._score(model, 0)
             model = await self._fit(current, examples, number)
             current.test = current.test or await self._score(model, number)
             if number - self._keep_the_best() >= patience:
                 break
-        record.status = "finished"
-        self._enter("")
 
     async def _start(self) -> str:
         """The model that the first round samples with."""
@@ -177,6 +188,7 @@ class Rounds:
         if baseline := self.record.baseline:
             change = compare(self.folder / baseline.folder, tested)
             point.gain, point.gain_interval = change.difference, (change.low, change.high)
+            point.p_value = change.p_value
         return point
 
     def _keep_the_best(self) -> int:

@@ -92,8 +92,10 @@ class Command:
         self.name = Path(given[0]).name  # its arguments may hold a key
 
     def check(self, base: str) -> None:
-        if not shutil.which(self._words[0]):
-            raise UsageError(f"cannot run the trainer {self._words[0]}: there is no such program")
+        if not shutil.which(program := self._words[0]):
+            exists = shutil.which(program, os.F_OK)
+            why = "it is not executable; use chmod +x" if exists else "there is no such program"
+            raise UsageError(f"cannot run the trainer {program}: {why}")
 
     async def train(self, job: Job) -> str:
         words = [fill(w, file=job.file, base=job.base, folder=job.folder) for w in self._words]

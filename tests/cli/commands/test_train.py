@@ -55,6 +55,8 @@ def test_the_users_trainer_gives_the_model_that_is_tested(command, cli, project)
     )
     ended = cli(*command, "--trainer", "service.py:fit")
     assert "100.0% of 1 test task, +100.0 points" in ended.out and "jsonl" not in ended.out
+    assert "which could be chance (p = 1)" in ended.out
+    assert ended.out.splitlines()[-2].split() == ["model", "openai:tuned"]
     assert ended.out.endswith("openai:tuned (round 1)\n")
     assert cli(*command, "--trainer", "service.py:fit", "--json").json["best"] == 1
 

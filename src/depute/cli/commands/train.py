@@ -27,6 +27,7 @@ from depute.cli.setup import Setup, flag_of
 from depute.core.errors import LimitReached, UsageError
 from depute.runtime.options import RunOptions
 from depute.training import Command, LoRA, Progress, Trainer, Training, export, train
+from depute.training.examples import left_out
 from depute.training.exporting import holds_runs
 from depute.training.record import Point, Round
 from depute.training.selection import PER_TASK
@@ -193,6 +194,7 @@ def _summary(training: Training) -> Iterator[tuple[str, str]]:
             yield "  solved", _solved(each, training)
             loss = f", loss {each.losses[0]:.3f} to {each.losses[-1]:.3f}" if each.losses else ""
             yield "  trained on", f"{counted(each.examples or 0, 'example')}{loss}"
+            yield "  model", each.model or ""
     which = f"round {training.best}" if training.best else "no round beat it"
     yield "best model", f"{training.best_model} ({which})"
 
@@ -203,7 +205,10 @@ def _score(point: Point) -> str:
     if point.gain is None or not point.gain_interval:
         return text
     gain, low, high = (100 * each for each in (point.gain, *point.gain_interval))
-    return f"{text}, {gain:+.1f} points (95% interval {low:+.1f} to {high:+.1f})"
+    text += f", {gain:+.1f} points (95% interval {low:+.1f} to {high:+.1f})"
+    if gain and point.p_value and point.p_value >= 0.05:
+        text += f", which could be chance (p = {point.p_value:.2g})"
+    return text
 
 
 def _solved(each: Round, training: Training) -> str:
@@ -212,8 +217,7 @@ def _solved(each: Round, training: Training) -> str:
 
 
 def _describe_file(examples: int, dropped: Mapping[str, int]) -> None:
-    reasons = ", ".join(f"{reason} ({number:,})" for reason, number in dropped.items())
-    note(f"wrote {counted(examples, 'example')}{f'; left out: {reasons}' if reasons else ''}")
+    note(f"wrote {counted(examples, 'example')}{left_out(dropped)}")
     if examples < _TOO_FEW_FOR_OPENAI:
         note(f"warning: OpenAI takes no file of fewer than {_TOO_FEW_FOR_OPENAI} examples")
 

@@ -45,3 +45,27 @@ def test_a_damaged_run_is_named_by_show_and_does_not_stop_list(cli, server, proj
     (project / "runs" / "one" / "journal.jsonl").write_text("nonsense\n")
     assert cli("show", "runs/one").is_refusal("line 1")
     assert "damaged" in cli("list", "--runs", "runs").out
+
+
+def test_a_tools_error_shows_in_the_progress_and_first_among_the_findings(cli, server, project):
+    (project / "bakery.py").write_text("def recipe(name: str): return {}[name]")
+    ran = cli("run", "delegate recipe+pie", "--tools", "bakery.py", "--run-dir", "r", *server.flags)
+    assert "root/1.0: recipe failed: KeyError: 'pie'\n" in ran.err
+    assert "Findings:\nfailed call: root/1.0 answered after recipe failed" in cli("show", "r").out
+
+
+def test_a_run_in_a_folder_of_its_own_is_named_by_it_and_its_fork_is_marked(cli, server, project):
+    ran = cli("run", "hi", "--run-dir", "one", *server.flags)
+    assert ran.err.startswith(f"run {project / 'one'}\n")
+    assert "try `--runs .`" in cli("list").err
+    cli("fork", "one", "--at", "root:1", "--run-dir", "two")
+    _, forked, original = cli("list", "--runs", ".").out.splitlines()
+    assert forked.endswith("(fork) hi") and "(fork)" not in original
+
+
+def test_show_says_how_to_resume_an_interrupted_run(cli, server, project):
+    cli("run", "hi", "--run-dir", "run", *server.flags)
+    assert not cli("show", "run").err
+    journal = project / "run" / "journal.jsonl"
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:4]))
+    assert cli("show", "run").err == f"To go on: depute resume {project / 'run'}\n"

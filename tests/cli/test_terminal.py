@@ -75,3 +75,9 @@ def test_a_tree_too_large_for_the_screen_shows_those_at_work(tmp_path):
     shown = most_telling(root, lambda agent: list(agent.children.values()), 3)
     rows = [to + agent.path for to, _, agent in branches(root, lambda agent: shown[agent.path])]
     assert rows == ["root", "├─ root/1.0", "└─ root/1.700"]
+
+
+def test_the_tree_marks_an_answer_after_a_failed_call(spawn, server, project):
+    (project / "bakery.py").write_text("def recipe(name: str): return {}[name]")
+    terminal = Terminal(spawn, "run", "delegate recipe+pie", "--tools", "bakery.py", *server.flags)
+    terminal.expect("recipe failed →")

@@ -1,10 +1,12 @@
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from depute import Agent, ToolCall, run
+from depute import Agent, Limits, ToolCall, fork, run
 from depute.core import events as ev
+from depute.core.model import ToolSpec
 from depute.journal.diagnosis import diagnose
 from depute.journal.state import RunState
 from depute.models import ScriptedModel
@@ -34,7 +36,8 @@ def test_commitment_follows_the_published_definitions_on_any_tree(steps_back):
         ev.AgentStarted(agent=name, name="a", parent=names[parent])
         for name, parent in zip(names[1:], parents, strict=True)
     ]
-    found = diagnose(RunState(Path(), [ev.AgentStarted(agent="root", name="a"), *started]))
+    tools = ev.ToolsDefined(id="t", tools=(ToolSpec("delegate", "", {}),))
+    found = diagnose(RunState(Path(), [ev.AgentStarted(agent="root", name="a"), tools, *started]))
 
     def chain_below(node, length):
         children = [index + 1 for index, parent in enumerate(parents) if parent == node]
@@ -62,11 +65,56 @@ async def test_only_the_same_call_with_the_same_result_is_a_loop():
     alone = {"tools": [lookup], "delegation": False}
     stuck = await diagnosed([call("lookup", name="a")] * 3 + ["?"], **alone)
     varied = await diagnosed([call("lookup", name=name) for name in "abc"] + ["?"], **alone)
-    assert [finding.kind for finding in stuck.findings] == ["overcommitment", "loop"]
-    assert [finding.kind for finding in varied.findings] == ["overcommitment"]
+    assert [finding.kind for finding in stuck.findings] == ["loop"]
+    assert not varied.findings
 
 
 async def test_rejected_and_mended_replies_are_counted():
     script = [call("nope"), ToolCall("lookup", "{'name': 'a'}"), "done"]
     found = await diagnosed(script, tools=[lookup], delegation=False)
     assert (found.replies, found.rejected, found.mended) == (3, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "charged"),
+    [
+        ({}, True),
+        ({"delegation": False, "specialists": [Agent("expert")]}, True),
+        ({"delegation": False}, False),
+        ({"limits": Limits(depth=0)}, False),
+    ],
+)
+async def test_only_a_root_that_could_delegate_is_overcommitted(fields, charged):
+    found = await diagnosed(["done"], tools=[lookup], **fields)
+    assert found.overcommitted == bool(found.findings) == charged
+
+
+def price(item: str) -> int:
+    """Look a price up."""
+    return {"egg": 4}[item]
+
+
+GOOD, BAD = call("price", item="egg"), call("price", item="eggs")
+
+
+@pytest.mark.parametrize(
+    ("turns", "flagged"),
+    [([BAD], True), ([GOOD, BAD], True), ([[BAD, GOOD]], True), ([BAD, GOOD], False)],
+)
+async def test_an_answer_after_a_failed_call_is_flagged_unless_a_retry_worked(turns, flagged):
+    found = await diagnosed([*turns, "About 500"], tools=[price], delegation=False)
+    text = "root answered after price failed (KeyError: 'eggs'), with no later success."
+    assert [finding.text for finding in found.findings] == [text] * flagged
+
+
+async def test_a_failure_that_a_fork_replaced_is_not_flagged():
+    agent = Agent(model=ScriptedModel([BAD, "500", "4"]), tools=[price], delegation=False)
+    first = await run(agent, "Top")
+    mended = await fork(agent, first.run_dir, "root:1", call=0, replace="4")
+    assert diagnose(first.run_dir).findings and not diagnose(mended.run_dir).findings
+
+
+async def test_a_failed_child_is_no_failed_call_of_its_parent():
+    script = {"Top": [delegate("a", "b"), "done"], "a": [ValueError()], "b": ["b"]}
+    result = await run(Agent(model=ScriptedModel(script)), "Top")
+    assert (result.status, diagnose(result.run_dir).findings) == ("partial", [])

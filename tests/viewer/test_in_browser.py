@@ -199,6 +199,7 @@ async def test_a_fork_runs_on_from_an_edited_result_beside_the_original(page, sh
     await button(page, "Run on from here").click()
     original, forked = (page.get_by_role("region", name=f"Run {name}") for name in "AB")
     await expect(forked).to_contain_text("<999>")
+    await expect(forked.locator(".outcome-line")).to_have_text("<<500>> and <<999>>")
     await expect(page.locator(".pair")).to_have_text(["Both citiesdiffers", "Lyon", "Grazdiffers"])
     await page.locator(".pair").first.click()
     await expect(forked.locator(".differs").last).to_contain_text("<<500>> and <<999>>")
@@ -301,10 +302,11 @@ async def test_markup_stays_text_wherever_it_comes_from(page, show, runs, tmp_pa
     assert await page.locator("#app :is(img, script, a[href^=javascript])").count() == 0
     assert await page.evaluate("window.hit") is None
     await page.keyboard.press("Escape")
+    await expect(page.get_by_role("treeitem")).to_contain_text("echo failed")
     await page.get_by_label("Position").fill("3")
     await expect(answer).to_have_count(0)
     await page.get_by_role("tab", name="Diagnosis").click()
-    await expect(page.get_by_text("Possible overcommitment")).to_be_visible()
+    await expect(page.locator(".finding")).to_contain_text("echo failed (</script>")
 
 
 async def test_an_agent_shows_its_plan_repairs_plots_files_handoff_and_own_events(page, show, runs):
@@ -403,6 +405,7 @@ async def test_a_training_leads_to_its_evaluation_and_each_task_to_its_run(page,
     training = {
         "format": 1,
         "best": 1,
+        "best_model": "openai:tuned",
         "baseline": {"folder": "baseline", "score": 0.25},
         "rounds": [{"number": 1, "levels": [level], "losses": [2, 1, float("nan")], "test": test}],
     }
@@ -412,6 +415,7 @@ async def test_a_training_leads_to_its_evaluation_and_each_task_to_its_run(page,
     await expect(page.get_by_role("img", name="Score by Round").locator("circle")).to_have_count(2)
     await expect(page.get_by_role("img", name="Loss by Step").locator("polyline")).to_be_visible()
     await expect(page.locator(".bars")).to_have_text("1 hint6 of 8")
+    await expect(page.locator(".best-model code")).to_have_text("--model openai:tuned")
     await page.get_by_role("link", name="50% on the test tasks").click()
     await page.get_by_role("tab", name="Wrong 1").click()
     await page.locator("a.attempt-row").click()

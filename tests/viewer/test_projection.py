@@ -123,3 +123,12 @@ def test_cards_keep_their_order_when_a_fork_takes_a_step_up_again(tmp_path):
 
     assert kinds(0) == "task message reply call message reply outcome"
     assert kinds(1) == "task reply call fork reply outcome"
+
+
+def test_an_agent_is_labelled_with_a_failed_tool_once_it_answers():
+    def divide() -> float:
+        return 1 / 0
+
+    agent = Agent(model=ScriptedModel([call("divide"), "5"]), tools=[divide], delegation=False)
+    labels = project(run_sync(agent, "Go").run_dir).rows()["labels"]
+    assert [label[-1] for label in labels] == ["", "divide"]

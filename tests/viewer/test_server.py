@@ -234,3 +234,24 @@ async def test_bad_settings_are_refused_in_one_line(tmp_path):
         serve(open_browser=False)
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UsageError, match="in use"):
         await Viewer(port=taken.getsockname()[1]).__aenter__()
+
+
+@pytest.mark.parametrize(("origin", "beside"), [("mine/first", "mine"), ("scored/runs/t-0", "")])
+async def test_a_fork_lies_beside_its_original_but_outside_an_evaluation(
+    connect, runs, origin, beside
+):
+    key, client = await stored(runs / origin), await connect(answering("Again"))
+    (runs / "scored").mkdir(exist_ok=True)
+    (runs / "scored" / "evaluation.json").touch()
+    await client.stopped((await client.ask(f"runs/{key}/fork", {"at": "root:1"}))["key"])
+    forked, original = (await client.ask("runs"))["runs"]
+    assert (forked["folder"], f"{original['folder']}/{original['name']}") == (beside, origin)
+
+
+async def test_a_stopped_training_is_listed_with_its_error_and_best_model(connect, runs):
+    runs.mkdir()
+    record = {"format": 1, "error": "no examples", "best_model": "openai:m1"}
+    (runs / "training.json").write_text(json.dumps(record))
+    (report,) = await (await connect()).ask("reports")
+    assert (report["stopped_by"], report["best_model"]) == ("no examples", "openai:m1")
+    assert "error" not in report

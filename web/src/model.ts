@@ -59,6 +59,7 @@ type Label = [
   task: string,
   answer: string,
   digest: number,
+  failedTools: string,
 ];
 
 export type Update = {
@@ -99,6 +100,8 @@ export type Agent = {
   task: string;
   answer: string;
   digest: number;
+  /** Those that failed, and did not work again before it answered. */
+  failedTools: string;
   size: number;
   own: Spending;
   total: Spending;
@@ -114,6 +117,8 @@ export type Frame = {
 export type Span = { state: State; from: number; to: number };
 
 export const AT_WORK = new Set<State>(["queued", "thinking", "working", "waiting", "asking"]);
+
+export const markOf = (agent: Agent) => (agent.failedTools ? "doubtful" : agent.state);
 
 export class Run {
   head: Head;
@@ -262,6 +267,7 @@ export class Run {
       task: label?.[3] ?? "",
       answer: label?.[4] ?? "",
       digest: label?.[5] ?? 0,
+      failedTools: label?.[6] ?? "",
       size: 1,
       own: { input, output, cost, ms: working },
       total: { input, output, cost, ms: alive },

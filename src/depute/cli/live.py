@@ -17,6 +17,7 @@ from depute.cli.output import one_line, printable
 from depute.cli.progress import Progress, totals
 from depute.core import events as ev
 from depute.core.messages import as_text
+from depute.journal.diagnosis import failed_calls
 from depute.journal.state import AgentState, RunState
 
 _FRAME_SECONDS = 0.2
@@ -145,6 +146,8 @@ def _row(agent: AgentState, more: int, task_width: int) -> Text:
     if outcome := agent.outcome:
         mark = _MARKS[outcome.status]
         doing = outcome.error or (f"→ {as_text(outcome.answer)}" if agent.parent else "")
+        if failed := failed_calls(agent):
+            mark, doing = ("!", "yellow"), f"{failed[0].name} failed {doing}"
     else:
         mark = (_SPINNER[int(time.monotonic() / _FRAME_SECONDS) % len(_SPINNER)], "cyan")
         doing = _activity(agent)

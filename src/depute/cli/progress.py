@@ -1,12 +1,15 @@
 """Progress as plain lines on standard error, for pipes and logs."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from depute.cli.output import counted, note, one_line, printable
 from depute.core import events as ev
 from depute.core.messages import as_text
+from depute.journal.folders import runs_folder
 from depute.journal.state import RunState
 
 MOST_LINES = 200
@@ -37,6 +40,9 @@ class Progress:
         note(text)
 
     def hear(self, event: ev.Event) -> None:
+        if type(event) is ev.RunStarted:
+            self._lines += 1
+            self.say(f"run {address(event.run, self.state.folder)}")
         if not (describe := _LINES.get(type(event))):
             return
         if isinstance(event, ev.Notice):
@@ -55,6 +61,11 @@ class Progress:
         if event.text not in self._notices:
             self._notices.add(event.text)
             self.say(f"note: {one_line(event.text, 500)}")
+
+
+def address(run: str, folder: Path) -> str:
+    """What to type for RUN: its id if that finds it, and else its folder."""
+    return shlex.quote(run if folder == (runs_folder() / run).resolve() else str(folder))
 
 
 def totals(run: Any, seconds: float) -> str:
@@ -89,6 +100,12 @@ def _tool_started(event: ev.ToolStarted) -> str:
     return "" if has_own_line else f"calls {one_line(f'{event.name} {event.arguments}')}"
 
 
+def _tool_finished(event: ev.ToolFinished) -> str:
+    if not event.is_error or event.awaited:  # a child that fails has its own line
+        return ""
+    return f"{one_line(event.name)} failed: {one_line(as_text(event.value), 200)}"
+
+
 def _model_failed(event: ev.ModelFailed) -> str:
     if event.retry_in is None:
         return ""
@@ -96,9 +113,9 @@ def _model_failed(event: ev.ModelFailed) -> str:
 
 
 _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
-    ev.RunStarted: lambda e: f"run {e.run}",
     ev.TaskGiven: lambda e: f"task {one_line(e.message.content)}" if e.message else "",
     ev.ToolStarted: _tool_started,
+    ev.ToolFinished: _tool_finished,
     ev.HandedOff: lambda e: f"hands off to {one_line(e.to)}",
     ev.ModelFailed: _model_failed,
     ev.AgentFinished: lambda e: "" if e.agent == ev.ROOT else outcome_of(e),

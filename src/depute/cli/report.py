@@ -7,10 +7,9 @@ from typing import TextIO
 
 from depute.cli.main import FAILED, UNFINISHED
 from depute.cli.output import note, one_line, printable
-from depute.cli.progress import totals, wish_of
+from depute.cli.progress import address, totals, wish_of
 from depute.core.events import ROOT
 from depute.core.messages import as_text
-from depute.journal.folders import runs_folder
 from depute.journal.result import Result
 
 _MOST_LISTED = 5
@@ -44,9 +43,7 @@ def print_result(result: Result, out: TextIO, *, as_json: bool) -> None:
 
 
 def address_of(result: Result) -> str:
-    """What to type for RUN: its id if that finds it, and else its folder."""
-    listed = result.run_dir == (runs_folder() / result.run).resolve()
-    return shlex.quote(result.run if listed else str(result.run_dir))
+    return address(result.run, result.run_dir)
 
 
 def explain(result: Result) -> None:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal
 
 from depute.core import events as ev
-from depute.core.messages import Usage
+from depute.core.messages import Usage, as_text
 from depute.journal.agent_state import AgentState
 from depute.journal.folders import StrPath
 from depute.journal.state import RunState, load_run
@@ -23,7 +23,7 @@ _COSTLIEST = 5
 class Finding:
     """Something worth a look. `agents` are paths, and `text` is one sentence for a person."""
 
-    kind: Literal["overcommitment", "undercommitment", "repeated", "loop"]
+    kind: Literal["failed call", "overcommitment", "undercommitment", "repeated", "loop"]
     agents: tuple[str, ...]
     text: str
 
@@ -44,8 +44,8 @@ class Diagnosis:
     """What `diagnose` found.
 
     Attributes:
-        overcommitted: Whether the tree has at most two agents. This is ReDel's measure, and it
-            is a fault only if the task needed splitting.
+        overcommitted: Whether the root could delegate, and the tree has at most two agents. This
+            is ReDel's measure, and it is a fault only if the task needed splitting.
         undercommitted: Whether three or more agents, down to a leaf, form a chain with no branch.
         costliest: The costliest of the root's children, with all under them.
         depth: Of the deepest agent; the root is at 0.
@@ -67,12 +67,13 @@ def diagnose(run: RunState | StrPath) -> Diagnosis:
     """Diagnose a run, given as its state, folder or id. What a fork took back does not count."""
     state = run if isinstance(run, RunState) else load_run(run)
     agents = list(state.agents.values())
-    over, chains = list(_overcommitment(agents)), list(_undercommitment(agents))
+    over, chains = list(_overcommitment(state)), list(_undercommitment(agents))
+    failed = [finding for agent in agents for finding in _answers_in_doubt(agent)]
     loops = [finding for agent in agents for finding in _loops(agent)]
     return Diagnosis(
-        overcommitted=0 < len(agents) <= 2,
+        overcommitted=bool(over),
         undercommitted=bool(chains),
-        findings=[*over, *chains, *_repeats(agents), *loops],
+        findings=[*failed, *over, *chains, *_repeats(agents), *loops],
         costliest=_costliest(state.root) if state.root else [],
         depth=max((agent.depth for agent in agents), default=0),
         replies=_count(agents, ev.ModelReplied),
@@ -81,17 +82,53 @@ def diagnose(run: RunState | StrPath) -> Diagnosis:
     )
 
 
+def failed_calls(agent: AgentState, task: int = -1) -> list[ev.ToolFinished]:
+    """For a task that the agent completed, the last failure of each tool that never worked again.
+
+    A child's failure is left out, since it shows as the child's.
+    """
+    since = agent.tasks[task].step if agent.tasks else 0
+    outcome = agent.outcomes.get(since)
+    if not outcome or outcome.status != "completed":
+        return []
+    # A fork's edit of a result has the address of the one that it replaces.
+    results = {(e.step, e.call): e for e in agent.of_type(ev.ToolFinished, since)}
+    failed: dict[str, ev.ToolFinished] = {}
+    for result in (e for e in results.values() if e.seq < outcome.seq):
+        if result.is_error:
+            failed[result.name] = result
+        # The calls of one reply are no retries of each other, as those that code makes may be.
+        elif (last := failed.get(result.name)) and (last.step < result.step or "." in result.call):
+            del failed[result.name]
+    return [result for result in failed.values() if not result.awaited]
+
+
+def _answers_in_doubt(agent: AgentState) -> Iterator[Finding]:
+    for task in range(len(agent.tasks)):
+        for result in failed_calls(agent, task):
+            failure = f"{result.name} failed ({_brief(as_text(result.value))})"
+            text = f"{agent.path} answered after {failure}, with no later success."
+            yield Finding("failed call", (agent.path,), text)
+
+
 def _count(agents: list[AgentState], kind: type[ev.Event]) -> int:
     """Replies with an event of that kind; one with several bad calls is mended several times."""
     events = (event for agent in agents for event in agent.events if type(event) is kind)
     return len({(e.agent, e.step, e.call, getattr(e, "slot", "")) for e in events})
 
 
-def _overcommitment(agents: list[AgentState]) -> Iterator[Finding]:
-    if 0 < len(agents) <= 2:
+def _overcommitment(state: RunState) -> Iterator[Finding]:
+    agents = state.agents
+    if len(agents) == 2 or (len(agents) == 1 and _offers_delegation(state)):
         who = "The root worked alone" if len(agents) == 1 else "The root had only one helper"
         text = f"{who}. If the task has several parts, it may have taken on too much."
-        yield Finding("overcommitment", tuple(agent.path for agent in agents), text)
+        yield Finding("overcommitment", tuple(agents), text)
+
+
+def _offers_delegation(state: RunState) -> bool:
+    """A journal does not say which tools spawn, but those of specialists all take a `task`."""
+    tools = (tool for toolset in state.toolsets.values() for tool in toolset)
+    return any(t.name == "delegate" or "task" in t.parameters.get("properties", ()) for t in tools)
 
 
 def _undercommitment(agents: list[AgentState]) -> Iterator[Finding]:

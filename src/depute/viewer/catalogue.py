@@ -106,11 +106,13 @@ class Catalogue:
         return well_formed("/".join(folder.parts[len(top) :]))
 
     def row(self, run: RunSummary) -> dict[str, Json]:
+        folder, _, name = self.place(run.save or run.folder).rpartition("/")
         return {
             "key": key_of(run.folder),
             "id": well_formed(run.id),
             "title": run.title,
-            "folder": self.place(run.save or run.folder).rpartition("/")[0],
+            "folder": folder,
+            "name": name,
             "status": run.status,
             "error": well_formed(run.error),
             "started": run.started_at,

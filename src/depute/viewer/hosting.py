@@ -20,6 +20,7 @@ from depute.runtime.runs import Run
 from depute.runtime.threads import resolved
 from depute.viewer.catalogue import ATTACHMENTS
 from depute.viewer.prototype import Prototype
+from depute.viewer.reports import EVALUATION
 
 Upload = tuple[str, bytes]
 
@@ -154,7 +155,7 @@ class Host:
 
     async def fork(self, run: RunState, at: str, **edits: Any) -> Path:
         agent, options = await resolved(self._permitted(run).build(run, ()))
-        folder, hosted = self.top / new_run_id(), Hosted()
+        folder, hosted = self._beside(run.folder) / new_run_id(), Hosted()
         watched = hosted.watching(options)
         await hosted.begin(fork(agent, run.folder, at, run_dir=folder, **edits, **watched))
         self.runs[folder] = hosted
@@ -170,6 +171,11 @@ class Host:
     async def close(self) -> None:
         for folder in list(self.runs):
             await self.release(folder, force=True)
+
+    def _beside(self, origin: Path) -> Path:
+        """Where a fork goes: not out of the served folder, nor among an evaluation's attempts."""
+        is_attempt = (origin.parent.parent / EVALUATION).exists()
+        return origin.parent if self.top in origin.parents and not is_attempt else self.top
 
     def _permitted(self, run: RunState | None) -> Prototype:
         if (why := self.refusal(run)) or not self.prototype:

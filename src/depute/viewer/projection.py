@@ -16,6 +16,7 @@ from depute.core.collector import collector_paused
 from depute.core.errors import JournalError
 from depute.core.messages import Json, as_text
 from depute.journal.agent_state import AgentState
+from depute.journal.diagnosis import failed_calls
 from depute.journal.state import RunState
 
 STATES = (
@@ -37,6 +38,7 @@ class Node:
     Attributes:
         aside: Events to show with it that the fold does not hold for it, each with the position
             at which it was taken back, or 0.
+        erred: Whether any call of its has failed, so that the others need no search.
     """
 
     index: int
@@ -47,6 +49,7 @@ class Node:
     requests: int = 0
     calls: set[str] = field(default_factory=set)
     busy_children: int = 0
+    erred: bool = False
     aside: list[tuple[ev.Event, int]] = field(default_factory=list)
 
 
@@ -62,7 +65,7 @@ class Projection:
         self._kinds: dict[str, int] = {}
         self._marks: list[int] = []
         self._changes: list[tuple[int, int, int, int, int, float]] = []
-        self._labels: list[tuple[int, int, str, str, str, int]] = []
+        self._labels: list[tuple[int, int, str, str, str, int, str]] = []
         self._clock = 0.0
 
     def extend(self, events: Iterable[ev.Event]) -> None:
@@ -142,8 +145,9 @@ class Projection:
             node.requests, node.between = max(0, node.requests - 1), "working"
         elif kind is ev.ToolStarted:
             node.calls.add(event.call)
-        elif kind is ev.ToolFinished:
+        elif type(event) is ev.ToolFinished:
             node.calls.discard(event.call)
+            node.erred |= event.is_error
             node.between = "queued"
         elif kind in _RELABELS:
             self._settle(node, "queued")
@@ -207,7 +211,8 @@ class Projection:
             answer = outcome.error if outcome.answer is None else as_text(outcome.answer)
         digest = zlib.crc32(f"{task}\0{answer}".encode(errors="replace"))
         brief = (task[:_LONGEST_LABEL], answer[:_LONGEST_LABEL])
-        self._labels.append((self.run.seq, node.index, agent.name, *brief, digest))
+        failed = ", ".join(e.name for e in failed_calls(agent)) if node.erred else ""
+        self._labels.append((self.run.seq, node.index, agent.name, *brief, digest, failed))
 
 
 def _row(node: Node) -> tuple[str, int, str, str]:

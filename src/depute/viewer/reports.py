@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from depute.core.errors import UsageError
 from depute.core.messages import Json, as_text, well_formed
@@ -20,10 +20,12 @@ _LONGEST_CELL = 300
 
 class _Test(BaseModel):
     folder: str
+    tasks: int = 0
     score: float | None = None
     interval: tuple[float, float] | None = None
     gain: float | None = None
     gain_interval: tuple[float, float] | None = None
+    p_value: float | None = None
 
 
 class _Level(BaseModel):
@@ -52,11 +54,14 @@ class _Training(BaseModel):
 
     dataset: str = ""
     model: str = ""
+    trainer: str | None = None
     created: float = 0.0
     stage: str = ""
+    stopped_by: str = Field(default="", alias="error")  # a report's `error` says it is unreadable
     starter: _Starter | None = None
     baseline: _Test | None = None
     best: int | None = None
+    best_model: str | None = None
     rounds: list[_Round] = []
 
 
@@ -130,10 +135,13 @@ def _cell(value: Json) -> str:
 
 def _training(marker: Path) -> dict[str, Json]:
     """The training, with the key of each evaluation in place of its folder."""
+    from depute.evals.folders import adapter_in
+
     stored = json.loads(marker.read_bytes())
     if stored["format"] > 1:
         raise UsageError(f"{marker} is in a newer format; upgrade Depute to open it")
     training = _Training.model_validate(stored)
+    training.best_model = adapter_in(marker.parent, training.best_model)
     tests = [each.test for each in training.rounds if each.test]
     levels = [level for each in training.rounds for level in each.levels]
     for inner in filter(None, [training.baseline, *tests, *levels]):

@@ -102,7 +102,7 @@ export function EvaluationPage(props: Props) {
     share: count / report.attempts,
     text: whole(count),
   }));
-  const panels: [string, Bar[]][] = [
+  const panels: [title: string, bars: Bar[], note?: string][] = [
     ["Score by level", groups(report.by_level, "Level ")],
     ["Score by category", groups(report.by_category)],
     [
@@ -111,7 +111,7 @@ export function EvaluationPage(props: Props) {
     ],
     ["Other measures", measures(Object.entries(report.metrics))],
     ["Size of the trees", sizes(report)],
-    ["Habits", habits],
+    ["Habits", habits, "overcommitment is a tree of one or two agents"],
   ];
   return (
     <>
@@ -146,9 +146,9 @@ export function EvaluationPage(props: Props) {
       <div class="panels">
         <Effort rows={report.rows} />
         {panels.map(
-          ([title, bars]) =>
+          ([title, bars, note]) =>
             bars.length > 0 && (
-              <Panel title={title}>
+              <Panel title={title} note={note}>
                 <Bars bars={bars} />
               </Panel>
             ),

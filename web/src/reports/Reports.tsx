@@ -1,7 +1,7 @@
 /** The evaluations and trainings in the served folder. */
 
 import { link, type Query } from "../address";
-import { ago, percent, sentence } from "../format";
+import { ago, percent, sentence, whole } from "../format";
 import { useLoad, usePulse } from "../loading";
 import { get } from "../server";
 import { Empty, Missing } from "../ui/controls";
@@ -22,6 +22,12 @@ const KINDS = {
   evaluations: ["Evaluations", "No evaluations here", "depute eval"],
   training: ["Training", "No training here", "depute train"],
 } as const;
+
+function unfinished(report: Report): string {
+  if (report.kind === "training") return report.stage && "not finished";
+  const { attempts, unfinished: left } = report;
+  return left ? `not finished: ${whole(attempts)} of ${whole(attempts + left)}` : "";
+}
 
 export function ReportList({ kind }: { kind: Report["kind"] }) {
   const [title, none, command] = KINDS[kind];
@@ -50,7 +56,9 @@ export function ReportList({ kind }: { kind: Report["kind"] }) {
               <small>
                 {report.error
                   ? sentence(report.error)
-                  : [report.dataset, ago(report.created)].filter(Boolean).join(" · ")}
+                  : [report.dataset, unfinished(report), ago(report.created)]
+                      .filter(Boolean)
+                      .join(" · ")}
               </small>
             </span>
             <span class="meter">

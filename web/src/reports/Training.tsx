@@ -1,7 +1,7 @@
 /** A training's learning curve, its yield by number of hints, and its loss. */
 
 import { link } from "../address";
-import { counted, date, percent, whole } from "../format";
+import { counted, date, percent, sentence, whole } from "../format";
 import { Bars, Figure, type Interval, Panel, Plot } from "../ui/charts";
 import { Banner } from "../ui/controls";
 import { range } from "./Evaluation";
@@ -10,10 +10,12 @@ import type { Heading } from "./Reports";
 /** `folder` is the key of an evaluation. */
 type Test = {
   folder: string;
+  tasks: number;
   score: number | null;
   interval: Interval;
   gain: number | null;
   gain_interval: Interval;
+  p_value: number | null;
 };
 
 type Round = {
@@ -28,10 +30,13 @@ type Round = {
 export type Training = Heading & {
   kind: "training";
   model: string;
+  trainer: string | null;
   stage: string;
+  stopped_by: string;
   starter: { examples: number; losses: Round["losses"] } | null;
   baseline: Test | null;
   best: number | null;
+  best_model: string | null;
   rounds: Round[];
 };
 
@@ -40,18 +45,30 @@ const NOTHING = <p class="none">Nothing yet.</p>;
 const score = (test: Test | null | undefined) =>
   typeof test?.score === "number" ? percent(test.score) : "–";
 const points = (gain: number) => `${gain > 0 ? "+" : ""}${+(gain * 100).toFixed(1)}`;
+const quoted = (word: string) =>
+  /^[\w@:/.+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 const reportOf = ({ folder }: { folder: string }) => link(`evaluations/${folder}`);
+const extent = (test: Test | null | undefined) =>
+  [test?.tasks && `of ${counted(test.tasks, "test task")}`, range(test?.interval ?? null)]
+    .filter(Boolean)
+    .join(", ");
 
 export function TrainingPage({ training }: { training: Training }) {
   const { rounds, baseline } = training;
   const best = rounds.find((round) => round.number === training.best);
-  const { gain = null, gain_interval: doubt = null, interval = null } = best?.test ?? {};
+  const { gain = null, gain_interval: doubt = null, p_value = null } = best?.test ?? {};
+  const chance = p_value !== null && p_value >= 0.05 ? ", but it could be chance" : "";
+  const about = [training.dataset, training.model, training.trainer, date(training.created)];
   return (
     <>
-      <p class="muted">
-        {[training.dataset, training.model, date(training.created)].filter(Boolean).join(" · ")}
-      </p>
-      {training.stage && <Banner state="running">Not finished. Last at {training.stage}.</Banner>}
+      <p class="muted">{about.filter(Boolean).join(" · ")}</p>
+      {training.stopped_by ? (
+        <Banner state="failed">
+          Stopped at {training.stage}. {sentence(training.stopped_by)}.
+        </Banner>
+      ) : (
+        training.stage && <Banner state="running">Not finished. Last at {training.stage}.</Banner>
+      )}
       <div class="figure-row">
         <Figure
           label={
@@ -60,17 +77,19 @@ export function TrainingPage({ training }: { training: Training }) {
               : "Before training"
           }
           value={score(baseline)}
-          note={range(baseline?.interval ?? null)}
+          note={extent(baseline)}
+          href={baseline ? reportOf(baseline) : undefined}
         />
         <Figure
           label={best ? `Best, round ${best.number}` : "Best"}
           value={score(training.best === 0 ? baseline : best?.test)}
-          note={training.best === 0 ? "no round has beaten the start" : range(interval)}
+          note={training.best === 0 ? "no round has beaten the start" : extent(best?.test)}
+          href={best?.test ? reportOf(best.test) : undefined}
         />
         <Figure
           label="Gain"
           value={gain === null ? "–" : `${points(gain)} points`}
-          note={doubt && `paired 95% interval ${doubt.map(points).join(" to ")}`}
+          note={doubt && `paired 95% interval ${doubt.map(points).join(" to ")}${chance}`}
         />
         <Figure
           label="Examples"
@@ -78,13 +97,18 @@ export function TrainingPage({ training }: { training: Training }) {
           note="in the latest round"
         />
       </div>
+      {training.best_model && (
+        <p class="best-model">
+          Use the best model with <code>--model {quoted(training.best_model)}</code>
+        </p>
+      )}
       <div class="panels two">
         <Curve training={training} />
         <Loss training={training} />
       </div>
       <div class="panels">
         {rounds.map((round) => (
-          <Yield round={round} />
+          <Yield round={round} over={!training.stage || !!training.stopped_by} />
         ))}
       </div>
     </>
@@ -129,6 +153,8 @@ function Loss({ training }: { training: Training }) {
           across={{ name: "Step", text: whole, whole: true }}
           up={{ name: "Loss", text: String }}
         />
+      ) : training.rounds.some((round) => round.test) ? (
+        <p class="none">This trainer reports no loss.</p>
       ) : (
         NOTHING
       )}
@@ -136,7 +162,7 @@ function Loss({ training }: { training: Training }) {
   );
 }
 
-function Yield({ round }: { round: Round }) {
+function Yield({ round, over }: { round: Round; over: boolean }) {
   const bars = round.levels.map((level) => ({
     label: level.hints ? counted(level.hints, "hint") : "No hint",
     share: level.solved / (level.questions || 1),
@@ -144,11 +170,14 @@ function Yield({ round }: { round: Round }) {
     href: reportOf(level),
   }));
   const dropped = Object.entries(round.dropped).filter(([, count]) => count);
+  const solved = round.levels.reduce((sum, level) => sum + level.solved, 0);
+  const none = over ? "Stopped before it had examples" : "No examples yet";
   return (
     <Panel title={`Round ${round.number}`} note="questions solved, by number of hints">
       <Bars bars={bars} />
       <p class="muted">
-        {round.examples === null ? "No examples yet" : counted(round.examples, "example")}
+        {round.levels[0] && `${whole(solved)} of ${whole(round.levels[0].questions)} solved. `}
+        {round.examples === null ? none : counted(round.examples, "example")}
         {dropped.length > 0 &&
           `; dropped: ${dropped.map(([why, count]) => `${why} (${count})`).join(", ")}`}
       </p>

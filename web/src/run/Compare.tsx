@@ -4,7 +4,7 @@ import { useMemo } from "preact/hooks";
 import { link, type Query } from "../address";
 import { plain, sentence } from "../format";
 import { useRun } from "../loading";
-import type { Agent, Frame, Run } from "../model";
+import { type Agent, type Frame, markOf, type Run } from "../model";
 import type { Card } from "../transcript";
 import { Banner, Empty, Missing } from "../ui/controls";
 import { Glyph, Status } from "../ui/Icon";
@@ -86,7 +86,7 @@ function Loaded({
       style={indent(agent.node)}
       onClick={() => select(agent.node.path)}
     >
-      <Glyph state={agent.state} />
+      <Glyph state={markOf(agent)} />
       <span>{plain(agent.task) || agent.name}</span>
       {verdict && <small class="chip">{verdict}</small>}
     </button>
@@ -125,6 +125,7 @@ type SideProps = ReturnType<typeof useCards> & { letter: string; scene: Scene; o
 
 function Side({ letter, scene, transcript, cards, problem, others }: SideProps) {
   const { run, runKey, frame, selected } = scene;
+  const [root] = frame.agents;
   const known = useMemo(() => new Set(others.map(gist)), [others]);
   const differs = (card: Card) => card.kind !== "fork" && !known.has(gist(card));
   return (
@@ -141,6 +142,11 @@ function Side({ letter, scene, transcript, cards, problem, others }: SideProps) 
           <p>
             <Status state={run.head.status} /> <Totals run={run} agents={frame.agents.length} />
           </p>
+          {root?.answer && (
+            <div class="outcome-line" title={root.answer}>
+              {plain(root.answer)}
+            </div>
+          )}
         </header>
         {!selected && <Empty icon="tree" title="This run has no such agent" />}
         {selected && !transcript && <Missing problem={problem} />}

@@ -19,6 +19,7 @@ type Found = {
 };
 
 const TITLES: Record<string, string> = {
+  "failed call": "Answer after a failed call",
   overcommitment: "Possible overcommitment",
   undercommitment: "Undercommitment",
   repeated: "Repeated subtask",
@@ -44,7 +45,7 @@ export function Diagnosis() {
       {!data.findings.length && (
         <div class="finding">
           <Glyph state="completed" />
-          <p>No overcommitment, undercommitment, repeated subtasks or loops.</p>
+          <p>No failed calls, overcommitment, undercommitment, repeated subtasks or loops.</p>
         </div>
       )}
       {data.findings.slice(0, MOST_FINDINGS).map(({ kind, agents, text }) => (

@@ -2,7 +2,7 @@
 
 import { useMemo, useState } from "preact/hooks";
 import { brief, counted, duration, plain } from "../format";
-import { type Agent, AT_WORK, type Node } from "../model";
+import { type Agent, AT_WORK, markOf, type Node } from "../model";
 import { Glyph, Icon, labelOf } from "../ui/Icon";
 import { Rows } from "../ui/Rows";
 import { useScene } from "./scene";
@@ -23,6 +23,7 @@ export function Outline() {
       agent.task,
       agent.answer,
       labelOf(agent.state),
+      labelOf(markOf(agent)),
     ];
     if (wanted)
       return frame.agents.filter((agent) => text(agent).join(" ").toLowerCase().includes(wanted));
@@ -70,11 +71,12 @@ export function Outline() {
         }}
       >
         <span class="twist">{agent.size > 1 && <Icon name="on" />}</span>
-        <Glyph state={agent.state} />
+        <Glyph state={markOf(agent)} />
         <span class="text">
           <strong>{plain(agent.task) || agent.name}</strong>
           <small>
             {agent.state !== "completed" && <b data-state={agent.state}>{labelOf(agent.state)}</b>}
+            {agent.failedTools && <b data-state="doubtful">{agent.failedTools} failed</b>}
             {!AT_WORK.has(agent.state) && plain(agent.answer)}
           </small>
         </span>

@@ -2,7 +2,7 @@
 
 import { useMemo, useRef, useState } from "preact/hooks";
 import { counted, plain } from "../format";
-import type { Agent, Node, Run } from "../model";
+import { type Agent, markOf, type Node, type Run } from "../model";
 import { Mark } from "../ui/Icon";
 import { useSize } from "../ui/Rows";
 import { useScene } from "./scene";
@@ -62,7 +62,7 @@ export function TreeMap() {
     const ticks = new Map<string, Set<number>>();
     const edges = new Map<number, Node>();
     for (const agent of frame.agents) {
-      const { node, state } = agent;
+      const [node, state] = [agent.node, markOf(agent)];
       const pixel = node.depth * 1e5 + Math.round(x(node));
       edges.set(Math.floor(pixel / 4), node);
       if (room(node) >= LEAST_ROOM || agent === selected) marks.push(agent);
@@ -116,12 +116,12 @@ export function TreeMap() {
                 r={4 + 7 * scale(selected.node)}
               />
             )}
-            {drawn.marks.map(({ node, state }) => (
+            {drawn.marks.map((agent) => (
               <g
-                key={node.index}
-                transform={`translate(${x(node)} ${y(node)}) scale(${scale(node)})`}
+                key={agent.node.index}
+                transform={`translate(${x(agent.node)} ${y(agent.node)}) scale(${scale(agent.node)})`}
               >
-                <Mark state={state} />
+                <Mark state={markOf(agent)} />
               </g>
             ))}
           </>

@@ -17,6 +17,7 @@ type Row = {
   id: string;
   title: string;
   folder: string;
+  name: string;
   status: string;
   error: string;
   started: number;
@@ -72,7 +73,7 @@ export function RunList({ query, change }: Props) {
   const found = useContentSearch(words);
   const [sort = "time", reversed] = query.sort?.split("-") ?? [];
   const shown = useMemo(() => {
-    const named = (run: Row) => `${run.title} ${run.id}`.toLowerCase().includes(words);
+    const named = (run: Row) => `${run.title} ${run.name} ${run.id}`.toLowerCase().includes(words);
     const runs = (data?.runs ?? [])
       .filter((run) => !query.status || run.status === query.status)
       .filter((run) => !query.folder || run.folder === query.folder)
@@ -211,7 +212,14 @@ type RowProps = {
 };
 
 function RunRow({ run, found, ticked, onTick, onAsk }: RowProps) {
-  const about = [run.folder, run.id, run.origin && "fork", run.save && "ReDel save", run.error]
+  const place = [run.folder, run.name].filter(Boolean).join("/");
+  const about = [
+    place,
+    run.name !== run.id && run.id,
+    run.origin && "fork",
+    run.save && "ReDel save",
+    run.error,
+  ]
     .filter(Boolean)
     .join(" · ");
   return (

@@ -59,6 +59,7 @@ const MARKS: Record<string, [label: string, sign: string, filled?: true]> = {
   interrupted: ["Interrupted", BARS],
   completed: ["Completed", CHECK, true],
   correct: ["Correct", CHECK, true],
+  doubtful: ["Answered after a failed call", BANG],
   partial: ["Partial", CHECK],
   limited: ["Limited", BANG, true],
   failed: ["Failed", CROSS, true],

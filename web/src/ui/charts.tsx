@@ -5,11 +5,16 @@ import { useRef } from "preact/hooks";
 import { percent, ticks, whole } from "../format";
 import { useSize } from "./Rows";
 
-type FigureProps = { label: string; value: string | number; note?: string | false | null };
+type FigureProps = {
+  label: string;
+  value: string | number;
+  note?: string | false | null;
+  href?: string;
+};
 
-export const Figure = ({ label, value, note }: FigureProps) => (
+export const Figure = ({ label, value, note, href }: FigureProps) => (
   <div class="figure">
-    <small>{label}</small>
+    <small>{href ? <a href={href}>{label}</a> : label}</small>
     <strong>{typeof value === "number" ? whole(value) : value}</strong>
     {note && <small>{note}</small>}
   </div>

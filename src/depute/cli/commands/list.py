@@ -25,7 +25,8 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps([_as_json(run) for run in runs]))
     elif not runs:
-        note(f"There are no runs in {args.runs or runs_folder()}.")
+        elsewhere = "" if args.runs else " For those begun with --run-dir, try `--runs .`"
+        note(f"There are no runs in {args.runs or runs_folder()}.{elsewhere}")
     else:
         home = runs_folder().resolve()
         rows = [_HEADINGS, *(_row(run, run.folder == home / run.id) for run in runs)]
@@ -46,7 +47,7 @@ def _row(run: RunSummary, found_by_id: bool) -> list[str]:
         time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started_at)),
         run.status,
         *("-" if number is None else f"{number:,}" for number in numbers),
-        one_line(run.title or run.error, 60),
+        one_line(f"{'(fork) ' if run.origin else ''}{run.title or run.error}", 60),
     ]
 
 

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from depute.cli.outline import branches
 from depute.cli.output import counted, one_line, printable
 from depute.cli.progress import outcome_of, totals, wish_of
+from depute.cli.report import advise
 from depute.core import events as ev
 from depute.core.collector import collector_paused
 from depute.core.errors import UsageError
@@ -42,7 +43,8 @@ def main(args: argparse.Namespace) -> int:
     if not top and args.under != ev.ROOT:
         raise UsageError(f"the run has no agent {args.under}; `depute show RUN` lists the paths")
     tree = _tree(top, args.steps) if top else ()
-    print(printable("\n".join([*_head(run, result), "", *tree, *_foot(run, result)])))
+    print(printable("\n".join([*_head(run, result), "", *tree, *_foot(run, result)])), flush=True)
+    advise(result)
     return 0
 
 

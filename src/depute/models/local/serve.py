@@ -29,15 +29,15 @@ def _start(settings: dict[str, Any]) -> Any:
     if settings["slots"] > 1:  # with one pool, what some slots read and others write is one batch
         params.kv_unified, params.kv_unified_per_slot = True, settings["context"]
         params.cache_idle_slots = False
+    else:  # agents copy much from their prompts, and a guess is checked as fast as a prompt is read
+        guess = params.speculative
+        guess.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+        guess.ngram_simple.size_n, guess.ngram_simple.size_m = 6, 7
     params.n_batch = params.n_ubatch = 128  # a cancelled request stops between batches
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = settings["threads"]
     if all(device["name"] == "CPU" for device in xllamacpp.get_device_info()):
         # On a CPU, flash attention makes writing after a long prompt several times slower.
         params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
-    # Agents copy much from their prompts, and checking a guess costs a third of writing it.
-    guess = params.speculative
-    guess.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
-    guess.ngram_simple.size_n, guess.ngram_simple.size_m = 6, 7
     return xllamacpp.Server(params)
 
 

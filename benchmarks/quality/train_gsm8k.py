@@ -14,9 +14,9 @@ from depute.evals import load_dataset
 from depute.sandbox import Code
 from depute.training import LoRA, Progress, Training, load_training, train_sync
 
-AGENT = Agent(
-    instructions="Solve the problem.", delegation=False, acting=Code(timeout=10), max_repairs=0
-)
+# Told of pandas and the rest, the 360M model spends its reply on importing them.
+CODE = Code(timeout=10, imports=["math"])
+AGENT = Agent(instructions="Solve the problem.", delegation=False, acting=CODE, max_repairs=0)
 
 
 def show(at: Progress) -> None:

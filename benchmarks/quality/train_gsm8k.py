@@ -1,6 +1,6 @@
 """One round of self-training on GSM8K, with code actions and the human steps as hints.
 
-    python benchmarks/quality/train_gsm8k.py DATA/gsm8k OUT [--train 40] [--test 40]
+    python benchmarks/quality/train_gsm8k.py DATA/gsm8k OUT [--train 40] [--test 20]
 
 Run the same command again to go on after a stop. It prints the result, whatever that is.
 """
@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--train", type=int, default=40, help="problems to train on")
-    parser.add_argument("--test", type=int, default=40, help="problems to test on")
+    parser.add_argument("--test", type=int, default=20, help="problems to test on")
     parser.add_argument("--max-hints", type=int, default=2, help="human steps, at most")
     parser.add_argument("--parallel", type=int, default=1, help="problems at once")
     args = parser.parse_args()

@@ -1,6 +1,7 @@
 """What confinement promises. Each attempt is small, so that a failure harms nothing."""
 
 import asyncio
+import ctypes
 import json
 import os
 import select
@@ -136,6 +137,12 @@ async def test_the_run_outlasts_code_that_breaks_its_interpreter(cell, told):
     assert told in first and second == "1"
 
 
+def pidfd_open(pid):
+    """By its number, since some builds of Python lack `os.pidfd_open`."""
+    assert (handle := ctypes.CDLL(None).syscall(434, pid, 0)) >= 0
+    return handle
+
+
 async def test_processes_are_limited_and_can_be_used():
     pool = "import multiprocessing\ndef f(n):\n    return -n\n"
     pool += "with multiprocessing.Pool(2) as pool:\n    print(pool.map(f, [1, 2]))"
@@ -150,8 +157,8 @@ async def test_memory_is_limited_for_all_processes_together():
 
 async def test_memory_and_rights_that_no_limit_counts_are_not_to_be_had():
     nested = "import ctypes\nctypes.CDLL(None).unshare(0x10000000)"
-    told = await seen(coder(), "import os\nos.memfd_create('x')", nested)
-    assert "OSError" in told[0] and told[1] == "-1"
+    in_memory = "import ctypes\nctypes.CDLL(None).memfd_create(b'x', 0)"
+    assert await seen(coder(), in_memory, nested) == ["-1", "-1"]
 
 
 async def test_the_number_of_files_is_limited(monkeypatch):
@@ -261,7 +268,7 @@ def test_the_other_interpreters_end_with_kill_9_too(settings):
         host.stdin.close()
         host.stdout.readline()
         lists = Path(f"/proc/{host.pid}/task").glob("*/children")
-        children = [os.pidfd_open(int(pid)) for each in lists for pid in each.read_text().split()]
+        children = [pidfd_open(int(pid)) for each in lists for pid in each.read_text().split()]
         time.sleep(0.2)  # for the loop to begin
         host.kill()
     assert children

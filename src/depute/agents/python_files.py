@@ -4,7 +4,8 @@ import hashlib
 import inspect
 import sys
 import traceback
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -35,7 +36,8 @@ def _execute(path: Path, source: bytes) -> ModuleType:
     name = _module_name(path)
     if (imported := sys.modules.get(name)) and imported not in _loaded.values():
         return imported  # another of the user's files has imported it
-    module = sys.modules[name] = ModuleType(name)
+    spec = ModuleSpec(name, SourceFileLoader(name, str(path)), origin=str(path))
+    module = sys.modules[name] = module_from_spec(spec)
     module.__file__ = str(path)
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))

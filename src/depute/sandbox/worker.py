@@ -12,6 +12,7 @@ import json
 import os
 import sys
 import threading
+import warnings
 import zlib
 from _queue import SimpleQueue
 from collections.abc import Callable, Iterable, Iterator
@@ -305,6 +306,16 @@ def restrict(user: int | None, limits: dict[str, int]) -> None:
             resource.setrlimit(kind, (most if ceiling < 0 else min(most, ceiling),) * 2)
 
 
+def prefer_fork(code: str) -> None:
+    """Only a forked process has a cell's functions, and from Python 3.14 that must be asked for."""
+    unasked = sys.platform == "linux" and sys.version_info >= (3, 14)
+    if unasked and ("multiprocessing" in code or "ProcessPool" in code):
+        import multiprocessing  # only now, since it would slow every start
+
+        if not multiprocessing.get_start_method(allow_none=True):
+            multiprocessing.set_start_method("fork")
+
+
 def serve(host: Host) -> None:
     # A module of their own lets cells pickle their functions, as multiprocessing does.
     variables = vars(sys.modules.setdefault("__main__", ModuleType("__main__")))
@@ -318,6 +329,7 @@ def serve(host: Host) -> None:
         variables.update(final_answer=host.final_answer, parallel_map=host.parallel_map)
         variables.update(ToolError=ToolError, exit=sys.exit, quit=sys.exit)
         try:
+            prefer_fork(cell["code"])
             with suppress(Answered):
                 execute(cell["code"], cell["name"], variables)
             folder.save_plots()
@@ -337,6 +349,7 @@ def main() -> None:
     restrict(settings["user"], settings["limits"])
     sys.path[:] = [*sys.path, *settings["path"], ""]
     sys.modules["_worker"] = sys.modules.pop("__main__")
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # by the thread below
     host = Host()
     threading.stack_size(2 << 20)  # stacks count against the limit on memory
     threading.Thread(target=host.listen, daemon=True).start()

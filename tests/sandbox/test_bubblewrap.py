@@ -139,7 +139,8 @@ async def test_the_run_outlasts_code_that_breaks_its_interpreter(cell, told):
 
 def pidfd_open(pid):
     """By its number, since some builds of Python lack `os.pidfd_open`."""
-    assert (handle := ctypes.CDLL(None).syscall(434, pid, 0)) >= 0
+    handle = ctypes.CDLL(None).syscall(434, pid, 0)
+    assert handle >= 0
     return handle
 
 

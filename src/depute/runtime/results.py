@@ -112,7 +112,8 @@ def hand_off(ctx: "AgentContext", name: str) -> None:
     if Counter(pairwise(chain))[giver.name, name] >= MOST_REPEATED_HANDOFFS:
         raise DeadEnd(
             f"the conversation is going in circles: {giver.name} has handed off to {name} "
-            f"{MOST_REPEATED_HANDOFFS} times with no new work; make their instructions say who answers"
+            f"{MOST_REPEATED_HANDOFFS} times with no new work; "
+            "make their instructions say who answers"
         )
     ctx.emit(ev.HandedOff(to=name))
     node.agent = taker

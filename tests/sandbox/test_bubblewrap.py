@@ -151,6 +151,12 @@ async def test_processes_are_limited_and_can_be_used():
     assert told[0] == "[-1, -2]" and 0 < int(told[1]) <= 10 and told[2] == "[1, 2]"
 
 
+async def test_the_model_sees_warnings_but_not_deprecations():
+    cell = "import warnings\nwarnings.warn('old', DeprecationWarning)\nwarnings.warn('odd')"
+    (told,) = await seen(coder(), cell)
+    assert "UserWarning: odd" in told and "DeprecationWarning" not in told
+
+
 async def test_memory_is_limited_for_all_processes_together():
     cell = "import os, time\nos.fork()\nos.fork()\nx = b'x' * 40_000_000\ntime.sleep(30)"
     assert "more than 100 MB of memory" in (await seen(coder(memory=100), cell))[0]

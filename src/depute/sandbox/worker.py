@@ -349,7 +349,7 @@ def main() -> None:
     restrict(settings["user"], settings["limits"])
     sys.path[:] = [*sys.path, *settings["path"], ""]
     sys.modules["_worker"] = sys.modules.pop("__main__")
-    warnings.filterwarnings("ignore", "This process .* is multi-threaded")  # by the thread below
+    warnings.simplefilter("ignore", DeprecationWarning)  # a cell is run today, and not kept
     host = Host()
     threading.stack_size(2 << 20)  # stacks count against the limit on memory
     threading.Thread(target=host.listen, daemon=True).start()

@@ -263,7 +263,8 @@ async def test_a_page_that_lost_its_server_catches_up_on_every_event(page, runs)
             await page.goto(f"{first.url}#/run/{key_of(runs / 'r')}")
             await expect(agent_row(page, "Top")).to_contain_text("Thinking")
             port = int(re.search(r":(\d+)/", first.url)[1])
-        await expect(page.get_by_text("does not answer")).to_be_visible()
+        # The selected agent's pane says so too, if it was fetching just then.
+        await expect(page.get_by_text("does not answer").first).to_be_visible()
         gate.set()
         await running
     second = Viewer(runs=runs, port=port)

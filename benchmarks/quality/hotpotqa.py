@@ -153,8 +153,9 @@ def as_peer():
 
 def report(out):
     from depute.evals import Evaluation, compare
+    from depute.evals.folders import is_evaluation
 
-    found = {row: Evaluation(out / row) for row in ROWS if (out / row).exists()}
+    found = {row: Evaluation(out / row) for row in ROWS if is_evaluation(out / row)}
     found = {row: each for row, each in found.items() if each.score is not None}
     print("| Row | Questions | Failed | F1 (95%) | Exact | Tokens in / out, each | Seconds, each |")
     print("|---|---|---|---|---|---|---|")

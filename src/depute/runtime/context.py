@@ -213,9 +213,9 @@ class AgentContext:
     async def record(self, key: str, find: Callable[[], Awaitable[Json]]) -> Json:
         key = f"{key}:{self._next(f'record {key}')}"
         if not (found := self.recall(key)):
-            archive = self.node.tree.archive
-            started = self.node.state.effect(ev.ToolStarted, self.step, self.call_id)
-            found = None if self.fresh else archive.value_of_call(self.address, key, started)
+            if not self.fresh:
+                started = self.node.state.effect(ev.ToolStarted, self.step, self.call_id)
+                found = self.node.tree.archive.value_of_call(self.address, key, started)
             self.emit(found := found or ev.Recorded(key=key, value=plain(await find())))
         return found.value
 

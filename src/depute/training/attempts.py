@@ -16,12 +16,12 @@ from depute.core.messages import Json, as_text
 from depute.core.model import Model
 from depute.evals import Dataset, Evaluation, Progress, Scorer, Task, evaluate
 from depute.evals.evaluating import runner_for
-from depute.evals.folders import MANIFEST
+from depute.evals.folders import is_evaluation
 from depute.evals.identity import describe
 from depute.evals.runner import System, with_attachment
 from depute.evals.scorers import Judge
 from depute.evals.spending import is_metered, spent_on
-from depute.runtime.budget import NOTHING
+from depute.runtime.budget import NOTHING, Amount
 from depute.runtime.options import RunOptions
 from depute.training import hints
 from depute.training.leaks import safe_steps
@@ -156,13 +156,15 @@ class Attempts:
 
     def _left_for(self, out: Path) -> Limits | None:
         """The total less what the other stages spent; `None` if that leaves nothing."""
-        spent = NOTHING
-        for pattern in ("baseline", "round-*/*") if is_metered(self.total) else ():
-            for stage in {each.parent for each in self.folder.glob(f"{pattern}/{MANIFEST}")} - {
-                out
-            }:
-                for attempt in Evaluation(stage).attempts():
-                    spent = spent.plus(spent_on(attempt))
+        spent = self._spent_outside(out) if is_metered(self.total) else NOTHING
         used = {**spent._asdict(), "seconds": time.monotonic() - self._began}
         left = {name: most - used[name] for name in used if (most := getattr(self.total, name))}
         return Limits(**left) if all(amount > 0 for amount in left.values()) else None
+
+    def _spent_outside(self, out: Path) -> Amount:
+        spent = NOTHING
+        for stage in (self.folder / "baseline", *self.folder.glob("round-*/*")):
+            if stage != out and is_evaluation(stage):
+                for attempt in Evaluation(stage).attempts():
+                    spent = spent.plus(spent_on(attempt))
+        return spent

@@ -42,7 +42,10 @@ def fitted(
 ) -> list[Tokens]:
     """What fits of each example, with a warning if any turn does not."""
     whole = [tokens_of(example, encode, sys.maxsize) for example in examples]
-    cut = [tokens_of(example, encode, longest) for example in examples]
+    cut = [
+        tokens_of(example, encode, longest) if tokens and len(tokens.ids) > longest else tokens
+        for example, tokens in zip(examples, whole, strict=True)
+    ]
     if not (kept := list(filter(None, cut))):
         raise UsageError(
             f"no example has a turn within its first {longest:,} tokens; raise --longest"

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from depute.agents.settings import SETTINGS, flag_of
 from depute.agents.trust import is_signed
@@ -29,12 +30,16 @@ def add_trust_flag(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def reopened(
-    run: RunState, args: argparse.Namespace, *, offline: bool = False, writes: bool = True
+    run: RunState, args: argparse.Namespace, *, replay: Literal["offline", "live"] | None = None
 ) -> Iterator[Setup]:
     """The run's own spec, with the flags given now in place of its own.
 
     Inside the block, the command works in the directory that the run began in, where its tools
     expect their files. Only a command may do that, since it has its process to itself.
+
+    Args:
+        replay: The kind of replay that it is for, if any. Neither writes a map's output, and an
+            offline one needs no keys.
     """
     for_maps = {n: v for n in ("batch", "dask") if (v := getattr(args, n, None)) is not None}
     if for_maps and "map" not in (run.entry or {}):
@@ -59,13 +64,11 @@ def reopened(
         from depute.cli.map_setup import MapSetup
 
         kind = MapSetup
-        given |= for_maps if writes else {"batch": False, "dask": None}
-        if not writes:  # a replay leaves the output file alone
-            given["out"] = None
+        given |= {"out": None, "batch": False, "dask": None} if replay else for_maps
     setup = kind.from_run(run, trust=trusted or ask, **given)
     del run  # a large journal need not stay in memory twice
-    for flag in (flag_of(name) for name in SETTINGS if name not in given and not offline):
-        if repr(flag) in str(entry.get("withheld")):
+    for flag in (flag_of(name) for name in SETTINGS if name not in given):
+        if replay != "offline" and repr(flag) in str(entry.get("withheld")):
             note(f"note: the key in {flag} was not kept; if the server needs it, give {flag} again")
     with ExitStack() as stack:
         with suppress(OSError, TypeError):  # the folder is gone; the flags' paths are absolute

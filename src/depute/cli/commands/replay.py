@@ -41,7 +41,7 @@ def main(args: argparse.Namespace) -> int:
         return _replay_live(state, args)
     if args.run_dir:
         raise UsageError("--run-dir goes with --live; a plain replay makes no run")
-    with reopened(state, args, offline=True, writes=False) as setup, reserved_stdout() as out:
+    with reopened(state, args, replay="offline") as setup, reserved_stdout() as out:
         agent = setup.build()
         try:
             result = asyncio.run(replay(agent, state.folder, run_tools=args.run_tools))
@@ -57,7 +57,7 @@ def main(args: argparse.Namespace) -> int:
 
 def _replay_live(state: RunState, args: argparse.Namespace) -> int:
     folder = Path(args.run_dir).expanduser().absolute() if args.run_dir else None
-    with reopened(state, args, writes=False) as setup, reserved_stdout() as out:
+    with reopened(state, args, replay="live") as setup, reserved_stdout() as out:
         setup = replace(setup, write=False, save_files=None, save_report=None)
         work = replay(
             setup.build(),

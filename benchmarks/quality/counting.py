@@ -66,6 +66,7 @@ async def main() -> None:
     parser.add_argument("--count", type=int, default=300, help="requests in the file")
     parser.add_argument("--window", type=int, default=4096)
     parser.add_argument("--questions", type=int, default=len(TOPICS))
+    parser.add_argument("--parallel", type=int, default=1, help="requests at once")
     parser.add_argument("--development", action="store_true")
     args = parser.parse_args()
     rows = [json.loads(line) for line in args.requests.read_text("utf-8").splitlines()]
@@ -79,7 +80,7 @@ async def main() -> None:
         context_window=args.window,
         temperature=0,
         max_output=200,
-        concurrency=1,
+        concurrency=args.parallel,
         files=[file],
     )
     errors: dict[str, list[int]] = {"depute": [], "what fits": [], "keywords": []}

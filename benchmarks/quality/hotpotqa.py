@@ -4,7 +4,8 @@
 
 Each folder holds `questions.jsonl` and a `corpus.jsonl` of `{title, text}`. The first 20 questions
 of each were used in development, and are left out. The same command again resumes. The smolagents
-rows need `--smolagents`, the Python of a virtual environment with `smolagents[openai]`.
+rows need `--smolagents`, the Python of a virtual environment with `smolagents[openai]`: they are
+its CodeAgent, that with structured outputs, and its ToolCallingAgent, each with thinking off.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import asyncio
 import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -29,7 +31,8 @@ CLOSED_INSTRUCTIONS = 'Answer in a few words, as JSON, such as {"answer": "Mona 
 ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
 PEER_INSTRUCTIONS = "Look the facts up with `search`, which needs no import, before you answer."
 MAX_OUTPUT, MAX_STEPS = 256, 4
-ROWS = ("plain", "default", "closed-book", "model-led", "smolagents-code", "smolagents-tools")
+PEERS = ("smolagents-code", "smolagents-structured", "smolagents-tools")
+ROWS = ("plain", "default", "closed-book", "model-led", *PEERS)
 
 
 def main():
@@ -42,7 +45,7 @@ def main():
     parser.add_argument("--start", type=int, default=DEVELOPMENT, help="the first question's index")
     parser.add_argument("--count", type=int, default=10_000)
     args = parser.parse_args()
-    rows = [row for row in args.rows if args.smolagents or not row.startswith("smolagents")]
+    rows = [row for row in args.rows if args.smolagents or row not in PEERS]
     asyncio.run(measure(args, rows))
     for data in args.data:
         report(args.out / data.name)
@@ -74,7 +77,7 @@ def agent_for(args, data, row):
     if row == "model-led":
         limits = Limits(steps=MAX_STEPS, depth=1)
         return Agent(model=args.model, tools=[DocumentSearch(corpus)], limits=limits)
-    model = (peer if row.startswith("smolagents") else script)(row, args, corpus)
+    model = (peer if row in PEERS else script)(row, args, corpus)
     return Agent(model=model, instructions="", delegation=False)
 
 
@@ -176,8 +179,14 @@ def as_peer():
         flatten_messages_as_text=True,
         temperature=0,
         max_tokens=MAX_OUTPUT,
+        extra_body={"chat_template_kwargs": {"enable_thinking": False}},
+        client_kwargs={"timeout": 3600},
     )
-    kind = CodeAgent if given["row"] == "smolagents-code" else ToolCallingAgent
+    kind = {
+        "smolagents-code": CodeAgent,
+        "smolagents-structured": partial(CodeAgent, use_structured_outputs_internally=True),
+        "smolagents-tools": ToolCallingAgent,
+    }[given["row"]]
     agent = kind(tools=[search], model=model, max_steps=MAX_STEPS, instructions=PEER_INSTRUCTIONS)
     result = agent.run(given["task"], return_full_result=True)
     used = [step["token_usage"] for step in result.steps if step.get("token_usage")]

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from depute import Agent, Message, ModelError, Request, UsageError, run
+from depute import Agent, Message, ModelError, Request, UsageError, run, run_sync
 from depute.models import ScriptedModel, call, resolve
 from tests.models.server import HELLO
 
@@ -36,6 +36,12 @@ async def test_unused_steps_and_surplus_requests_are_complained_of():
         await model.complete(Request("", [Message("user", "more")]))
     with pytest.raises(AssertionError, match="no step for request 1"):
         model.assert_done()
+
+
+def test_a_script_that_the_agents_own_model_displaced_says_so():
+    agent = Agent(model=ScriptedModel(["mine"]))
+    with pytest.raises(AssertionError, match="a model of its own"), ScriptedModel(["a"]) as model:
+        run_sync(agent, "Hello", model=model)
 
 
 @pytest.mark.parametrize("spec", ["gpt-4o", "openai:", "nobody:pro", ""])

@@ -76,6 +76,8 @@ class ScriptedModel(Model):
             for key, steps in self._steps.items()
             if steps
         ]
+        if unused and not self.requests:
+            unused.append("it got no request, as happens if the agent names a model of its own")
         if problems := self._complaints + unused:
             raise AssertionError("; ".join(problems))
 

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
-from http.cookiejar import CookieJar
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -61,14 +60,24 @@ def check_install(address, folder, model):
         cities = [row["city"] for row in csv.DictReader(file)]
     assert len(cities) == 2 and all(cities), cities
     print("map:", cities)
+    check_viewer(command, options)
 
+
+def check_viewer(command, options):
     serve = [command, "serve", "--runs=runs", "--port=0"]
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True, **options) as server:
         try:
             link = next(word for word in server.stdout.readline().split() if "://" in word)
-            browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(CookieJar()))
-            assert b"<script" in browser.open(link).read()
-            print("viewer: serves its page")
+            address, _, token = link.partition("?")
+
+            def get(path):
+                with urllib.request.urlopen(f"{address}{path}?{token}") as response:
+                    return response.read()
+
+            for file in (ROOT / "src/depute/viewer/static").iterdir():
+                assert get(file.name.removesuffix("index.html")) == file.read_bytes(), file.name
+            assert b"Korrin Lighthouse" in get("api/runs")
+            print("viewer: serves its page, and lists the demo's run")
         finally:
             server.terminate()
 

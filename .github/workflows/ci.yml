@@ -39,7 +39,7 @@ jobs:
         run: python -m pip install --editable '.[dev]'
       - name: Lint
         if: runner.os == 'Linux'
-        run: ruff check . && ruff format --check . && mypy && lint-imports
+        run: ruff check . && ruff format --check . && mypy && lint-imports && mkdocs build
       - name: Test
         # Without CI, a test skips if it needs a part that this system lacks, and says why.
         run: env -u CI python -m pytest -n auto

@@ -39,6 +39,7 @@ reference: $(VENV)/.dev ## Write the reference pages and the list of public name
 
 docs: $(VENV)/.dev ## Build the manual as a searchable site, in site/
 	$(BIN)/mkdocs build
+	@echo "Search works only over HTTP: $(BIN)/mkdocs serve"
 
 release-check: $(VENV)/.dev ## Resolve for each system, and try a wheel and a git URL elsewhere
 	$(BIN)/python tests/release.py $(ARGS)

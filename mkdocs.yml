@@ -11,6 +11,8 @@ theme:
       scheme: default
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
+extra_css: [style.css]
+exclude_docs: "*.py"
 validation:
   omitted_files: warn
   links:
@@ -24,7 +26,8 @@ markdown_extensions:
       toc_depth: 3
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}} # as on GitHub
 nav:
-  - index.md
+  - Home: index.md
+  - install.md
   - tutorial.md
   - concepts.md
   - Guides:
@@ -55,7 +58,7 @@ nav:
       - local-model.md
       - integrations.md
   - Reference:
-      - reference.md
+      - Python API: reference.md
       - reference/commands.md
       - journal.md
       - limits.md

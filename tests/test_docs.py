@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,12 @@ def test_every_command_that_needs_a_key_or_a_server_at_least_parses():
     for command in commands:
         name, *words = shlex.split(re.split(r" [|><&]+ ", command)[0], comments=True)
         parsers[name].parse_args(words)
+
+
+def test_the_install_page_lists_every_extra():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    cells = re.findall(r"^\| (.*?) \|", (ROOT / "docs/install.md").read_text("utf-8"), re.M)
+    assert {"dev", *re.findall(r"`(\w+)`", "".join(cells))} == set(project["optional-dependencies"])
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

@@ -74,8 +74,12 @@ def questions(data, name, split, rng):
 
 
 def sums(data, split, rng):
-    """GSM8K's worked solutions, whose problem is the only source."""
-    for row in rows(data / "gsm8k" / ("test.jsonl" if split == "test" else "train.jsonl"))[:100]:
+    """GSM8K's worked solutions, whose problem is the only source.
+
+    The first hundred of its test split measured an earlier form of the check.
+    """
+    solutions = rows(data / "gsm8k" / ("test.jsonl" if split == "test" else "train.jsonl"))
+    for row in solutions[100:200] if split == "test" else solutions:
         text = re.sub(r"<<.*?>>", "", row.get("solution", row["answer"]).partition("####")[0])
         if results := [each for each in FIGURE.finditer(text) if "=" in text[: each.start()][-3:]]:
             claim, new = altered(text, results[-1], rng)

@@ -101,6 +101,30 @@ def test_a_figure_that_only_happens_to_fit_is_flagged(answer, flagged):
     assert (doubts.unsourced, doubts.derived) == (flagged, [])
 
 
+@pytest.mark.parametrize(
+    ("source", "working", "result"),
+    [
+        ("800 eggs, of which 15% dry up", "800(.15)", 120),
+        ("158 birds eat one and a half fish each", "158 * 1 1/2", 237),
+        ("It has 63 seats, 3/4 of the old number", "63 / 3/4", 84),
+        ("A can covers 400 sq. ft. of 6800", "6800 sq. ft. / 400 sq. ft. per can", 17),
+        ("Washing takes 45 minutes, and drying 1 hour", "60 + 45", 105),
+        ("Half of the 38 floors are full", "38 * 0.5", 19),
+        ("On day 1, 90 guests share 5 boats", "Day 1 90/5", 18),
+        ("They are mixed 14:3", "14 + 3", 17),
+        ("One hat has 14 stripes, one 19, and one none", "14 + 0 + 19", 33),
+    ],
+)
+def test_working_is_read_as_people_write_it(source, working, result):
+    assert not Evidence([source]).doubts(f"{working} = {result}").unsourced
+    assert str(result + 1) in Evidence([source]).doubts(f"{working} = {result + 1}").unsourced
+
+
+def test_a_unit_s_number_needs_its_word_in_a_source_and_vouches_only_within_a_sum():
+    assert Evidence(["It has 45 seats."]).doubts("60 + 45 = 105").unsourced == ["60", "105"]
+    assert Evidence(["It opens for an hour."]).doubts("It opens 60 doors.").unsourced == ["60"]
+
+
 def test_a_number_that_a_source_has_about_something_else_vouches_for_nothing():
     evidence = Evidence(["Ferries\nThe crossing takes 45 minutes.", "Towns\nSkarn has a castle."])
     assert evidence.doubts("The old castle of Skarn has 45 rooms.").unsourced == ["45"]

@@ -22,7 +22,8 @@ _BARE_ID = re.compile(rf"{MARKER.pattern}|`(?P<code>{ID.pattern})`|{_CODE}|(?P<i
 _NO_END = r"(?<!\b[A-Z])(?<!\b(?:Mr|Dr|St|No|vs|Jr|Co|ca))(?<!\b(?:Mrs|Inc|Ltd|e\.g|i\.e))(?<!^\d)"
 _END = re.compile(
     r"(?P<code>```(?s:.*?)```)|"
-    rf"(?=[.!?]){_NO_END}[.!?][\"”’)*]*+(?:{MARKER.pattern}|{_NUMBERED})*+(?= +[^a-z\s])\s*"
+    rf"(?=[.!?]){_NO_END}[.!?][\"”’)*]*+(?:{MARKER.pattern}|{_NUMBERED})*+"
+    r"(?= +[^a-z\s])(?! +[+×*/÷=] )\s*"  # a sum goes on after the dot of "400 ft."
     rf"|[。！？](?:{MARKER.pattern})*\s*|\n\s*",
     re.M,
 )

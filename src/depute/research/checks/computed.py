@@ -35,7 +35,7 @@ def computed(events: Iterable[Event], evidence: Evidence) -> set[Decimal]:
             except (SyntaxError, ValueError, RecursionError):
                 continue
             typed |= (spelled := set(_spelled_out(tree)))
-            data = (spelled | set(_operands(tree))) - FACTORS - {Decimal(0)}
+            data = (spelled | set(_operands(tree))) - FACTORS
             if not data or _reads(tree) or any(n in found or evidence.holds(n) for n in data):
                 lines = f"{event.printed}\n{event.value}".splitlines()
                 own = "\n".join(line for line in lines if not evidence.has_line(line))

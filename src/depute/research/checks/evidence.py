@@ -8,7 +8,7 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from depute.research.checks.claims import sentences
-from depute.research.checks.figures import Figure, Value, figures
+from depute.research.checks.figures import Figure, Value, figures, implied
 from depute.research.checks.mentions import Mentions
 from depute.research.checks.quotes import find_quote, folded
 from depute.research.checks.working import Working, workings
@@ -113,15 +113,16 @@ class Evidence:
 
     def _rests_on_sources(self, working: Working) -> bool:
         if working.operands:
-            return all(self._has(figure) or self._is_a_rate(figure) for figure in working.operands)
+            return all(self._has(each) or self._is_implied(each) for each in working.operands)
         return any(map(self._has, working.constants))
 
     def _has(self, figure: Figure) -> bool:
         return any(map(self.holds, figure.values))
 
-    def _is_a_rate(self, figure: Figure) -> bool:
-        """0.2, 0.8 and 1.2 are how working writes a source's 20%."""
-        value = figure.values[0]
+    def _is_implied(self, figure: Figure) -> bool:
+        """Working writes a source's "half" as 0.5, and its 20% as 0.2, 0.8 or 1.2."""
+        if (value := figure.values[0]) in self._implied:
+            return True
         if not isinstance(value, Decimal) or not 0 < value < 2:
             return False
         return self.holds(100 * value) or self.holds(100 * abs(1 - value))
@@ -157,7 +158,7 @@ class Evidence:
         stated, sums = list(figures(text)), list(workings(text))
         right = [working for working in sums if any(map(working.gives, stated))]
         constants = {figure for working in right for figure in working.constants}
-        constants |= {f for working in right for f in working.operands if self._is_a_rate(f)}
+        constants |= {f for working in right for f in working.operands if self._is_implied(f)}
         for figure in stated:
             if (
                 figure in constants
@@ -236,6 +237,10 @@ class Evidence:
     @cached_property
     def _unescaped(self) -> str:
         return unquote(self._lower)
+
+    @cached_property
+    def _implied(self) -> set[Value]:
+        return implied(self._text)
 
     @cached_property
     def _mentions(self) -> Mentions:

@@ -38,6 +38,21 @@ _DAY_BEFORE = re.compile(rf"\d\d?(?:st|nd|rd|th)? ({_MONTH_NAME})\b")
 _DAY_AFTER = re.compile(rf"\b({_MONTH_NAME}) \d\d?\D?$")
 _MULTIPLES = {"twice": 2, "double": 2, "half": 2, "pair": 2, "triple": 3, "dozen": 12}
 _MULTIPLE = re.compile(rf"\b({'|'.join(_MULTIPLES)})[ds]?\b")
+# What working may write for a source's word: a share as a number, or a unit in smaller ones.
+_IMPLIED = {
+    "half": "0.5 50",
+    "quarter": "0.25 25",
+    "minute": "60",
+    "hour": "60",
+    "day": "24",
+    "week": "7",
+    "year": "12 52 365",
+    "foot|feet": "12",
+    "yard": "3",
+    "mile": "1760 5280",
+    "ounce|pound": "16",
+    "ton": "2000",
+}
 DATE = re.compile(r"\d{4}[/-]\d\d?(?:[/-]\d\d?)?|(?:\d\d?[/-]){1,2}\d{4}|\d+ ?[月월]")
 _HEDGE = re.compile(
     r"(?:\b(?:about|around|roughly|nearly|almost|approx\w*\.?|some|over|under|than) |[~≈] ?)\W?$",
@@ -124,7 +139,15 @@ def values(text: str) -> set[Value]:
             held.update(value for part in re.split("[ ,]", digits) for value in _meanings(part))
         if time := re.fullmatch(r"(\d\d?):(\d\d)", digits):
             held.update(_meanings(f"{int(time[1]) % 12 or 12}:{time[2]}"))
+        elif re.fullmatch(r"\d+(:\d)+", digits):  # a ratio
+            held.update(map(Decimal, digits.split(":")))
     return held
+
+
+def implied(text: str) -> set[Value]:
+    """The numbers that a text's words stand for in a sum, as "an hour" does in `60 + 45`."""
+    named = (row for word, row in _IMPLIED.items() if re.search(rf"\b(?:{word})s?\b", text, re.I))
+    return {Decimal(number) for row in named for number in row.split()}
 
 
 def months(text: str) -> set[Value]:

@@ -8,10 +8,8 @@ from decimal import Decimal
 from depute.research.checks.figures import Figure, figures
 
 # Numbers that working may use without a source: those of units, and the divisors of a mean.
-FACTORS = frozenset(
-    map(Decimal, [*range(1, 13), 24, 30, 52, 60, 100, 365, 1000, 1024, 3600, 10**6])
-)
-_TERMS = frozenset(map(Decimal, [1, 100]))  # as in an inclusive count, or the rest of 100%
+FACTORS = frozenset(map(Decimal, [*range(13), 24, 30, 52, 60, 100, 365, 1000, 1024, 3600, 10**6]))
+_TERMS = frozenset(map(Decimal, [0, 1, 100]))  # as in an inclusive count, or the rest of 100%
 
 _SIGNS = {
     "+": r"\+|\bplus\b",
@@ -20,9 +18,11 @@ _SIGNS = {
     "/": r"÷|/(?! ?[a-z])|\bdivided by\b|\b(?:out )?of(?= (?:the )?\W?\d)",
     "(": r"[(\[]",
     ")": r"[)\]]",
-    "stop": r"[=≈,;:¶]|\.(?!\d)",
+    "stop": r"[=≈,;:¶]|\.(?!\d| ?(?-i:[a-z+*×/÷-]))",  # not the dots of "400 sq. ft. / 2"
 }
 _SIGN = re.compile("|".join(f"({pattern})" for pattern in _SIGNS.values()), re.I)
+# A fraction that is one number: that of "1 1/2", or of "60 / 3/4".
+_FRACTION = re.compile(r"(?:(?<![\d.,/])\d+ |(?<=[/÷] ))(\d\d?)/(\d\d?)(?![\d/]|[.,]\d)")
 _OPERATORS = ("+", "-", "*", "/")
 _MOST_WORDS = 6  # between a number and a sign, as in "1,250 seats in the hall + 300"
 _MOST_TOKENS = 200
@@ -63,17 +63,29 @@ def workings(sentence: str) -> Iterator[Working]:
 
 
 def _tokens(sentence: str) -> Iterator[_Token]:
-    at, last = 0, None
+    at, last, is_equation = 0, None, bool(re.search("[=≈]", sentence))
+    proper = (found for found in _FRACTION.finditer(sentence) if int(found[1]) < int(found[2]))
+    fractions = dict(found.span() for found in proper if is_equation)
+    closes = 0  # where the present fraction ends
     for figure in sorted(figures(sentence), key=lambda each: each.start):
         if figure.start >= at:
             between = f"{sentence[at : figure.start]}0"
             # With no spaces and no equals sign, 3/4 is a date and 10-12 a range.
-            if between[:-1] in ("-", "/") and not re.search("[=≈]", sentence):
+            if between[:-1] in ("-", "/") and not is_equation:
                 yield "stop"
+            elif at < closes:
+                yield "/" if "/" in between else "+"
             else:
+                if last and is_equation and between[:-1] in ("(", ")("):  # as in 800(0.1)
+                    between = between.replace("(", "*(")
                 yield from _signs(between, last)
+            if figure.start in fractions:
+                closes = fractions[figure.start]
+                yield "("
             yield figure if isinstance(figure.values[0], Decimal) else "stop"
             at, last = figure.start + len(figure.text), figure
+            if at == closes:
+                yield ")"
     yield from _signs(f"{sentence[at:]} ", last)
 
 

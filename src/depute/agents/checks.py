@@ -84,6 +84,7 @@ class Rule:
     """A check in plain language, which a model judges. It costs one request each time.
 
     Attributes:
+        rule: What must be true of the text, such as "It promises no delivery date."
         reply: What a rejection says; by default it quotes the rule.
         stop: Whether breaking it fails the turn.
         model: The judge; by default the agent's own model.

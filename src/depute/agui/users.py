@@ -36,6 +36,7 @@ class User:
         id: Their sessions belong to this id, so it must never pass to another person.
         deps: What tools read as `ctx.deps` in the turn that this request starts.
         limits: For that turn alone.
+        quota: Their limits on running turns, requests a minute and a request's size.
         may_approve: Whether they may approve calls. If not, they can still deny one, and answer
             questions; your staff approve with `Session.resume`.
     """

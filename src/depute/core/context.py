@@ -32,6 +32,7 @@ class Decision:
     """A person's reply to an `ApprovalRequested`.
 
     Attributes:
+        approved: Whether the call may run.
         arguments: Edited arguments, to run the call with.
         text: Why it was denied, or the answer to an agent's question.
     """

@@ -52,7 +52,17 @@ TURNS = frozenset({Purpose.TURN, Purpose.WRAP_UP})
 
 
 class Loss(StrEnum):
-    """What an agent had to do without. A `Notice` of one shows in `Result.warnings`."""
+    """What an agent had to do without. A `Notice` of one shows in `Result.warnings`.
+
+    Attributes:
+        UNKNOWN_OUTCOME: A call was interrupted, and may or may not have taken effect.
+        CUT_INPUT: Only part of an attachment reached the model.
+        CUT_RESULT: A tool's result was cut before the model read it.
+        CUT_PROMPT: The server counted far fewer tokens than were sent.
+        SUMMARISED_ANSWERS: The agent got summaries of its sub-agents' answers.
+        REFUSED_MESSAGE: A message that the service refused was left out.
+        NOT_RECORDED: In a live replay, a call had no recorded result and was not run.
+    """
 
     UNKNOWN_OUTCOME = "unknown_outcome"
     CUT_INPUT = "cut_input"
@@ -73,6 +83,8 @@ class Event(BaseModel):
         seq: Its line in the journal, from 1.
         time: Seconds since the epoch.
         agent: The path of its agent, such as `root/1.0`; empty for events of the whole run.
+        step: The agent's step. Step 0 is its first task.
+        call: Which call of that step, such as `0`; `0.1` is a call made inside that one.
     """
 
     model_config = ConfigDict(defer_build=True, protected_namespaces=())
@@ -96,7 +108,12 @@ class Event(BaseModel):
 
 
 class OtherEvent(Event):
-    """A stored event of a type that is not built in: a tool's own, or a later release's."""
+    """A stored event of a type that is not built in: a tool's own, or a later release's.
+
+    Attributes:
+        kind: Its `type` in the journal.
+        data: Its other fields.
+    """
 
     kind: str
     data: dict[str, Json]
@@ -112,6 +129,10 @@ class RunStarted(Event):
     """A journal's first line.
 
     Attributes:
+        format: The version of the journal's format.
+        run: The run's id.
+        title: What `depute list` shows.
+        limits: Those of the whole tree.
         entry: How to build the agent again; the command line keeps its flags here.
         fingerprint: A hash of the definitions' names, instructions and tools.
         calls_given: Whether the user set the limit on calls. The default holds for each turn.
@@ -129,7 +150,11 @@ class RunStarted(Event):
 
 
 class RunResumed(Event):
-    """The run goes on: after a stop, or with a conversation's next turn."""
+    """The run goes on: after a stop, or with a conversation's next turn.
+
+    Attributes:
+        run, limits, entry, calls_given: As in `RunStarted`.
+    """
 
     run: str = ""
     limits: Limits = Limits()
@@ -141,6 +166,9 @@ class RunForked(Event):
     """What precedes this is a copy of the run `origin`; it branches at `at`, step `step`.
 
     `instructions` and `model` replace those of that agent from there on.
+
+    Attributes:
+        run: The fork's own id.
     """
 
     run: str
@@ -151,13 +179,22 @@ class RunForked(Event):
 
 
 class RunTitled(Event):
-    """The run got a title."""
+    """The run got a title.
+
+    Attributes:
+        title: The new title.
+    """
 
     title: str
 
 
 class RunFinished(Event):
-    """The run, or a conversation's turn, stopped. `seconds` is all its running time so far."""
+    """The run, or a conversation's turn, stopped. `seconds` is all its running time so far.
+
+    Attributes:
+        status: How it ended.
+        error, error_kind: Why it did not complete, as text and as the value of an `ErrorKind`.
+    """
 
     status: RunStatus
     error: str = ""
@@ -166,7 +203,11 @@ class RunFinished(Event):
 
 
 class ToolsDefined(Event):
-    """A set of tools, stored once, that requests refer to by `id`."""
+    """A set of tools, stored once, that requests refer to by `id`.
+
+    Attributes:
+        tools: The tools, as the model sees them.
+    """
 
     id: str
     tools: tuple[ToolSpec, ...]
@@ -179,6 +220,7 @@ class AgentStarted(Event):
     """A node joined the tree, under the definition `name`, made by that call of its parent.
 
     Attributes:
+        parent, parent_step, parent_call: The address of the call that started it.
         background: Text added to its instructions.
         history: Messages that it starts from.
         state: Its typed state, as JSON.
@@ -200,7 +242,13 @@ class AgentStarted(Event):
 
 
 class TaskGiven(Event):
-    """An agent got a task, by that call of its parent. `now` is what `{time}` stands for."""
+    """An agent got a task, by that call of its parent. `now` is what `{time}` stands for.
+
+    Attributes:
+        message: The task, or `None` if the agent continues from its history.
+        edited: Whether a fork put it in.
+        parent_step, parent_call: The parent's call that gave it.
+    """
 
     message: Message | None = None
     now: str = ""
@@ -214,6 +262,11 @@ class AgentFinished(Event):
 
     `with_parent` marks one that was stopped only because an ancestor ended. `citations` are those
     that a workflow took over from its children.
+
+    Attributes:
+        status: How the task ended.
+        answer: Its answer, as JSON.
+        error, error_kind: Why it did not complete, as text and as the value of an `ErrorKind`.
     """
 
     status: AgentStatus
@@ -225,19 +278,31 @@ class AgentFinished(Event):
 
 
 class ChildrenDropped(Event):
-    """A workflow's code no longer uses these children, so they leave the tree."""
+    """A workflow's code no longer uses these children, so they leave the tree.
+
+    Attributes:
+        paths: The children's paths.
+    """
 
     paths: tuple[str, ...]
 
 
 class MessageAdded(Event):
-    """A message joined the agent's history."""
+    """A message joined the agent's history.
+
+    Attributes:
+        message: The new message.
+    """
 
     message: Message
 
 
 class HistoryReplaced(Event):
-    """What the agent remembers changed; `reason` says why, such as `summary` or `handoff`."""
+    """What the agent remembers changed; `reason` says why, such as `summary` or `handoff`.
+
+    Attributes:
+        messages: The whole new history.
+    """
 
     messages: tuple[Message, ...]
     reason: str
@@ -250,13 +315,22 @@ class HandedOff(Event):
 
 
 class StateUpdated(Event):
-    """Fields of the agent's typed state got these values."""
+    """Fields of the agent's typed state got these values.
+
+    Attributes:
+        updates: The new values, by field.
+    """
 
     updates: dict[str, Json]
 
 
 class AnswerReviewed(Event):
-    """A hook sent an answer back. It stands as the agent's best until there is another."""
+    """A hook sent an answer back. It stands as the agent's best until there is another.
+
+    Attributes:
+        answer: The answer that was sent back.
+        feedback: What the agent was told.
+    """
 
     answer: Json = None
     feedback: str
@@ -266,6 +340,9 @@ class AnswerCited(Event):
     """An answer's claims, and the quotes that they cite.
 
     In the root's answer, the marker `[2]` names the second of `citations`.
+
+    Attributes:
+        claims: The answer's sentences, each with its quotes.
     """
 
     claims: tuple[Claim, ...] = ()
@@ -289,6 +366,8 @@ class ModelRequested(Event):
     """A request is about to be sent, stored as its change from the agent's last one.
 
     Attributes:
+        model: The model's name.
+        tool_choice, output, max_output: As in `Request`.
         service: The host and port of a model behind an HTTP API.
         slot: Tells apart the requests of one step or call: a purpose and a count, as `turn:0`.
         hash: Of the whole request, but for the model's name and the providers' ids.
@@ -322,7 +401,13 @@ class ModelRequested(Event):
 
 
 class ModelReplied(Event):
-    """A reply as the model gave it, before any check. `edited` marks one that a fork put in."""
+    """A reply as the model gave it, before any check. `edited` marks one that a fork put in.
+
+    Attributes:
+        slot, hash: Those of its `ModelRequested`.
+        message, usage, finish: As in `Reply`.
+        reused: Whether it comes from the journal, so that nothing was paid.
+    """
 
     effect = True
 
@@ -344,6 +429,8 @@ class ModelFailed(Event):
     """A request got no reply.
 
     Attributes:
+        slot, hash: Those of its `ModelRequested`.
+        error, error_kind: What went wrong, as text and as the value of an `ErrorKind`.
         retry_in: Seconds before the next try, if there is one.
         gives_up_in: In an outage, the seconds until the run stops if the service stays down.
         free: Whether the service refused it without billing, so that it counts as no call.
@@ -365,6 +452,7 @@ class BatchPlanned(Event):
 
     Attributes:
         name: Unique to the batch, and known before the service gives it an id.
+        model: The name of the model that the requests go to.
         group: What its requests share, in the terms of the model's client.
         requests: The `seq` of each `ModelRequested`.
         most: The most requests for a batch, if the service has refused one for its size.
@@ -397,7 +485,11 @@ class BatchEnded(Event):
 
 
 class ReplyRejected(Event):
-    """The reply in `slot` failed a check, and stays out of the history."""
+    """The reply in `slot` failed a check, and stays out of the history.
+
+    Attributes:
+        feedback: What the model was told to fix.
+    """
 
     slot: str
     feedback: str
@@ -410,7 +502,12 @@ class ReplyMended(Event):
 
 
 class TextDelta(Event):
-    """A piece of a reply as it streams. Live only: never journaled."""
+    """A piece of a reply as it streams. Live only: never journaled.
+
+    Attributes:
+        slot: That of its `ModelRequested`.
+        text: The new piece.
+    """
 
     slot: str
     text: str
@@ -422,7 +519,12 @@ class TextDelta(Event):
 
 
 class ReasoningDelta(Event):
-    """A piece of a model's reasoning as it streams. Live only: never journaled."""
+    """A piece of a model's reasoning as it streams. Live only: never journaled.
+
+    Attributes:
+        slot: That of its `ModelRequested`.
+        text: The new piece.
+    """
 
     slot: str
     text: str
@@ -432,7 +534,11 @@ class ReasoningDelta(Event):
 
 
 class ToolStarted(Event):
-    """A validated call is about to run. `arguments` is JSON text."""
+    """A validated call is about to run. `arguments` is JSON text.
+
+    Attributes:
+        name: The tool's name.
+    """
 
     effect = True
 
@@ -444,7 +550,11 @@ class ToolFinished(Event):
     """A call's result.
 
     Attributes:
+        name: The tool's name.
         hash: Of the tool's name and the arguments that the model gave.
+        is_error: Whether the call failed; `value` is then the message.
+        images: Pictures for the model.
+        citations: The quotes that the call cited.
         ran_with: The arguments that it ran with, if a person changed them.
         handoff: The name of the definition that takes over.
         updates: Fields of the typed state that the call changed.
@@ -455,6 +565,8 @@ class ToolFinished(Event):
         awaited: The children whose outcomes it read.
         files: What it made, from file name to the name kept with the run.
         unstored: Whether the call ran but its result could not be stored. A resume runs it again.
+        reused: Whether it comes from the journal, so that the tool did not run.
+        edited: Whether a fork put it in.
     """
 
     effect = True
@@ -480,7 +592,12 @@ class ToolFinished(Event):
 
 
 class Recorded(Event):
-    """A value that could differ next time, such as who won a race."""
+    """A value that could differ next time, such as who won a race.
+
+    Attributes:
+        key: Tells it apart from the other values of its step or call.
+        value: The value, as JSON.
+    """
 
     effect = True
 
@@ -492,6 +609,12 @@ class ApprovalRequested(Event):
     """An agent waits for a person: to allow a call, or to answer `question`.
 
     `parameters` is the tool's JSON Schema, which an edit of the arguments must fit.
+
+    Attributes:
+        id: The key of its decision in `resume(decisions=...)`.
+        name: The tool's name; `approve` for `ctx.approve`, and `ask_user` for a question.
+        arguments: The call's arguments, as JSON text.
+        reason: Why a person is asked; may be empty.
     """
 
     effect = True
@@ -505,7 +628,12 @@ class ApprovalRequested(Event):
 
 
 class ApprovalDecided(Event):
-    """The person's decision. `arguments` replace the model's; `text` is a reason or an answer."""
+    """The person's decision. `arguments` replace the model's; `text` is a reason or an answer.
+
+    Attributes:
+        id: That of the `ApprovalRequested`.
+        approved: Whether the call may run.
+    """
 
     effect = True
 
@@ -516,7 +644,11 @@ class ApprovalDecided(Event):
 
 
 class WorkspaceOpened(Event):
-    """The run stored a copy of `folder`, which the blob `snapshot` lists. No rewind undoes it."""
+    """The run stored a copy of `folder`, which the blob `snapshot` lists. No rewind undoes it.
+
+    Attributes:
+        format: The version of the workspace's stored format.
+    """
 
     format: int
     folder: str
@@ -527,6 +659,7 @@ class FilesChanged(Event):
     """A call changed files of the workspace.
 
     Attributes:
+        changes: One for each file.
         index: Its place among that call's changes. It replaces any from that place on, which an
             earlier attempt at the call made.
         awaited: The sub-agents' outcomes that the call had read, as path and `seq`. The change
@@ -542,6 +675,7 @@ class Notice(Event):
     """Something that the user should know, which does not stop the run.
 
     Attributes:
+        text: The message for the user.
         kind: The value of a `Loss`, if it reports one.
     """
 

@@ -15,7 +15,11 @@ Role = Literal["user", "assistant", "tool"]
 
 @dataclass(frozen=True, slots=True)
 class Image:
-    """A picture for a model that can see. `data` is base64."""
+    """A picture for a model that can see. `data` is base64.
+
+    Attributes:
+        media_type: Such as `image/png`.
+    """
 
     media_type: str
     data: str
@@ -27,6 +31,9 @@ class ToolCall:
 
     `arguments` is JSON text. In a reply it is whatever the model wrote; in a history it is
     always a JSON object, and `id` is unique.
+
+    Attributes:
+        name: The tool's name.
     """
 
     name: str
@@ -47,12 +54,17 @@ class Message:
     """One turn of a history. The system prompt is no message: see `Request.instructions`.
 
     Attributes:
+        role: `user`, `assistant` or `tool`.
+        content: Its text.
+        calls: The tool calls of an assistant's message.
+        images: Pictures that go with the text.
         call_id: For a tool's result, the id of the call that it answers.
         is_error: For a tool's result, whether the call failed.
         sender: The name of the agent or tool that wrote it.
         origin: Where it came from, if not from its role's usual source: `hint`, `plan`,
             `critic`, `repair`, `summary`, `limit`, `check`, `code`, or `shrunk` for a
             result cut short.
+        private: A provider's own fields, which go back only to the model that wrote them.
         omitted: For a task, a line for the user on each part of its input that was left out.
         id: For a user's message, the application's own id for it. No model sees it.
     """
@@ -75,6 +87,8 @@ class Citation:
     """A quote that code found in a source.
 
     Attributes:
+        source: Its path or URL.
+        quote: The words, as the source spells them.
         kept: Names the text that was read, in the run.
         title: The source's title, if it has one.
         hit: Whether a search only showed it. It is then listed only if the answer uses it.
@@ -98,6 +112,7 @@ class Claim:
     """A sentence of an answer, and the quotes that it rests on.
 
     Attributes:
+        text: The sentence.
         quotes: The `id` of each of those citations.
         problem: Why a check doubts it; empty if none does.
         matched: Whether code chose the quotes, by their words, since the model gave no marker.

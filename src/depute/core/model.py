@@ -21,7 +21,12 @@ DEFAULT_LOCAL = "HuggingFaceTB/SmolLM3-3B"  # the repository that the spec `loca
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
-    """A tool as a model sees it. `parameters` is a JSON Schema."""
+    """A tool as a model sees it. `parameters` is a JSON Schema.
+
+    Attributes:
+        name: What the model calls it.
+        description: What it does.
+    """
 
     name: str
     description: str
@@ -34,6 +39,8 @@ class Request:
 
     Attributes:
         instructions: The system prompt; may be empty.
+        messages: The history, oldest first.
+        tools: The tools that the model may call.
         tool_choice: `auto`, `none` or `required`.
         output: A JSON Schema for a reply that makes no call, to constrain decoding with.
         max_output: A budget's cap on output tokens; the model's own limit holds if it is lower.
@@ -51,7 +58,12 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A model's answer, unchecked. `usage` is `None` if the server reported none."""
+    """A model's answer, unchecked. `usage` is `None` if the server reported none.
+
+    Attributes:
+        message: Its text and tool calls.
+        finish: Why it ended. `length` means that the output limit cut it off.
+    """
 
     message: Message
     usage: Usage | None = None

@@ -43,7 +43,9 @@ class ToolResult:
     Attributes:
         agent: Hands the conversation to this agent.
         updates: New values for fields of the typed state.
+        images: Pictures for a model that can see.
         files: Files to keep with the run, by name.
+        is_error: Tells the model that the call failed.
         final: Ends the agent, with `value` as its answer.
         printed: Internal: what an action printed before it gave its answer.
     """
@@ -79,7 +81,10 @@ class Tool(Generic[P, R]):
 
     Attributes:
         schema: A JSON Schema for the arguments, in place of the function's annotations.
+        function: What a call runs.
         parameters: Internal: checks the arguments of a call.
+        name: What the model calls it; by default the function's name.
+        description: What the model is told about it; by default from the docstring.
         safe_to_repeat: Whether it may run again when a crash left its outcome unknown.
         approval: Whether a person must allow each call; or a function of the context and the
             arguments, by keyword, that says so.

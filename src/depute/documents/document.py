@@ -21,7 +21,13 @@ LOCKED = "it is password-protected; save a copy without the password"
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """A file as an agent sees it: Markdown, and pictures for a model that can see."""
+    """A file as an agent sees it: Markdown, and pictures for a model that can see.
+
+    Attributes:
+        title: Its title or first heading; may be empty.
+        text: Its content, as Markdown.
+        images: Its pictures.
+    """
 
     title: str
     text: str

@@ -15,12 +15,21 @@ class Attempt:
     """One sample of one task.
 
     Attributes:
+        id, question, level, category: Those of the task.
+        sample: Which attempt at that task it is, from 0.
+        score: From 0 to 1; `None` if it is unscored.
+        expected: The task's right answer.
+        metrics: The scorer's further figures.
         run: Its run's folder, relative to the evaluation's.
         outcome: `failed` if there was no answer to score; `unscored` if the truth is withheld.
         answer: The part of the run's answer that was scored.
         detail: The scorer's reason.
         vote: What its answer counts as in a majority vote.
         status: The run's.
+        model_calls, input_tokens, output_tokens, cost, seconds: What its run used.
+        judge_calls, judge_tokens, judge_cost: What scoring it used.
+        agents: How many its tree has.
+        depth, overcommitted, undercommitted: As in `Diagnosis`.
         width: The most children of one agent.
         replies: From models. Of these, `rejected` failed a check, and `mended` were repaired.
         error_kind: The value of an `ErrorKind`, if there is an `error`.

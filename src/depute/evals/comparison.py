@@ -16,10 +16,14 @@ class Comparison:
     """How B did against A.
 
     Attributes:
+        tasks: How many tasks both have scored.
+        a, b: The mean scores of A and B on those tasks.
         difference: B's score less A's; `low` to `high` is its paired 95% interval.
         p_value: Of a two-sided sign test on the tasks that changed.
         better: The ids of the tasks where B scored more, the greatest change first.
+        worse: The ids of the tasks where B scored less, the greatest change first.
         only_a: How many tasks were left out because B has no score for them.
+        only_b: How many tasks were left out because A has no score for them.
     """
 
     tasks: int

@@ -41,7 +41,11 @@ _TITLES = {
 
 @dataclass(frozen=True, slots=True)
 class Miss:
-    """An attempt that was wrong or failed, and the `evidence` for its cause."""
+    """An attempt that was wrong or failed, and the `evidence` for its cause.
+
+    Attributes:
+        attempt: Its result, with the path of its run.
+    """
 
     attempt: Attempt
     evidence: str
@@ -53,6 +57,8 @@ class Cause:
 
     Attributes:
         name: A fixed word for code to decide by, such as `wrong_form`. `title` is for a person.
+        advice: What to try.
+        misses: The attempts.
         model_labelled: Whether a model chose this cause, and not code.
         share_of_right: The share of right attempts that show the same sign, where they can. A
             sign that they show as often as wrong ones explains little.

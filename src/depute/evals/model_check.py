@@ -38,7 +38,12 @@ _SMALL_WINDOW = 3000
 
 @dataclass(frozen=True, slots=True)
 class ScenarioResult:
-    """How one scenario went. `problem` is empty if it passed."""
+    """How one scenario went. `problem` is empty if it passed.
+
+    Attributes:
+        name: The scenario's name.
+        usage, model_calls: What it used.
+    """
 
     name: str
     problem: str

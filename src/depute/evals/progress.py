@@ -10,7 +10,14 @@ from depute.runtime import NOTHING
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """Counts are of attempts, with those of earlier invocations."""
+    """Counts are of attempts, with those of earlier invocations.
+
+    Attributes:
+        done, total, failed: How many attempts are finished, are planned, and have failed.
+        score: The mean so far; `None` before the first score.
+        cost, tokens: What has been spent.
+        seconds_left: An estimate; `None` until this invocation has finished an attempt.
+    """
 
     done: int
     total: int

@@ -49,6 +49,7 @@ class Scorer:
     """A way of scoring, and the form of answer that it needs.
 
     Attributes:
+        name: What reports call it. Evaluations can be compared only if it is the same.
         function: Takes the task and the answer, and the run's `Result` if it has a third
             parameter that is required or is named `run`. May be async.
         answer_format: Added to the root agent's instructions.

@@ -14,10 +14,13 @@ class Task:
     """A question and its right answer.
 
     Attributes:
+        id: Unique in its dataset.
+        question: What the agent is asked.
         answer: `None` where it is withheld; such a task is run, and not scored.
         aliases: Other answers that are right too.
         steps: How a person solved it. The agent never sees them; they may give the answer away.
         file: An attachment.
+        level, category: Labels that the report groups by.
         tools: Function descriptions in BFCL's dialect. With these, the task is to call them.
         history: Messages that come before the question.
         background: Text added to the root's instructions, for this task alone.
@@ -49,7 +52,12 @@ class Task:
 
 @dataclass(frozen=True)
 class Dataset(Sequence[Task]):
-    """Tasks in order. `kind` names the benchmark that they were recognised as, if any."""
+    """Tasks in order. `kind` names the benchmark that they were recognised as, if any.
+
+    Attributes:
+        tasks: Its tasks.
+        name: What reports call it.
+    """
 
     tasks: Sequence[Task] = field(repr=False)
     name: str = ""

@@ -61,6 +61,7 @@ class Diagnosis:
         overcommitted: Whether the root could delegate, and the tree has at most two agents. This
             is ReDel's measure, and it is a fault only if the task needed splitting.
         undercommitted: Whether three or more agents, down to a leaf, form a chain with no branch.
+        findings: What may have gone wrong, such as a loop or a failed call.
         costliest: The costliest of the root's children, with all under them.
         depth: Of the deepest agent; the root is at 0.
         replies: From models. Of those, `rejected` failed a check and `mended` had their syntax

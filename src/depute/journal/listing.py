@@ -27,7 +27,11 @@ class RunSummary:
     """A run in one line.
 
     Attributes:
+        id, title: What `depute list` shows.
         status: `damaged` if its journal cannot be read to the end; `error` then says why.
+        started_at, updated_at: The times of its first and last event, in seconds since the epoch.
+        seconds: Its running time.
+        events: How many its journal has.
         agents: How many its tree has. They made `model_calls` requests, which cost `usage`.
         origin: The id of the run that it was forked from.
         approvals: How many calls and questions wait for a person.

@@ -27,7 +27,12 @@ from depute.journal.state import AgentState, RunState, load_run
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """An agent that failed or was cut short. `error_kind` is the value of an `ErrorKind`."""
+    """An agent that failed or was cut short. `error_kind` is the value of an `ErrorKind`.
+
+    Attributes:
+        agent: Its path.
+        error: What went wrong.
+    """
 
     agent: str
     error: str
@@ -36,7 +41,12 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class RunWarning:
-    """Something that an agent had to do without, such as a cut input. `kind` is a `Loss`."""
+    """Something that an agent had to do without, such as a cut input. `kind` is a `Loss`.
+
+    Attributes:
+        agent: The agent's path.
+        text: The warning, for a person.
+    """
 
     agent: str
     kind: str
@@ -49,6 +59,7 @@ class CallRecord:
 
     Attributes:
         agent: The agent's path, such as `root/1.0`.
+        name: The tool's name.
         arguments: As the caller gave them. `None` for a call from code or another tool that
             was refused, or whose result came from another run.
         value: The result, or with `is_error` the message.
@@ -66,8 +77,14 @@ class Result(Generic[Output, State]):
     """The end of a run, or of a conversation's turn. A failure is a result too: see `status`.
 
     Attributes:
+        run: The run's id.
+        run_dir: The folder of its journal.
+        status: How it ended: `completed`, `partial`, `limited`, `failed`, `paused`, `cancelled` or
+            `interrupted`.
         answer: Text, or an instance of the agent's `output`; `None` if there is none.
         error: Why the status is not `completed`.
+        seconds: Its running time.
+        failures: The agents that failed or were cut short.
         error_kind: That reason as the value of an `ErrorKind`, for code to decide by.
         warnings: Calls whose outcome is unknown, and inputs or results that were cut.
         usage: What the whole run has paid, over `model_calls` requests.

@@ -35,7 +35,8 @@ class RunState:
         finished: Why it stopped, or `None` if it is running or has crashed.
         started: Internal: every agent in order, with those that a rewind took out of the tree.
         store: Internal: its files.
-        offset: Internal: how many bytes of the journal are applied; `checksum` is their CRC-32.
+        offset: Internal: how many bytes of the journal are applied.
+        checksum: The CRC-32 of the bytes of the journal that are applied.
         workspace: The folder that its agents work on a copy of, if there is one.
         with_files: Internal: the paths at which a call has ever made or changed files.
         file_revision: Internal: grows with each event that may change the workspace.

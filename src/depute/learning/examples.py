@@ -43,7 +43,9 @@ class Example:
     """A conversation that ends with the model's turn.
 
     Attributes:
+        instructions, messages, tools: The system prompt, the history and the tools on offer.
         learned: The indexes of the turns to learn.
+        source: The task, run and agent that it came from.
         speaker: Internal: the name of the agent that wrote them.
     """
 

@@ -48,7 +48,14 @@ class Level:
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    """How far a stage has come, in attempts or in steps of the optimiser."""
+    """How far a stage has come, in attempts or in steps of the optimiser.
+
+    Attributes:
+        stage: What is being done, for a person.
+        done, total: How many are finished, and planned.
+        score: While attempting tasks, the mean so far.
+        loss: While fine-tuning, the latest.
+    """
 
     stage: str
     done: int = 0

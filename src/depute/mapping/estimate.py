@@ -25,6 +25,8 @@ class Estimate:
     """A forecast for all the items, from the `rows` of a few.
 
     Attributes:
+        items: How many the whole job has.
+        calls, input_tokens, output_tokens, seconds: What the whole job is expected to use.
         cost: In US dollars; `None` if the model has no known price.
         trial: The run of those few items. Pass its `run_dir` as `reuse` to keep their answers.
     """

@@ -17,7 +17,11 @@ _LONGEST_SEARCHED = 200_000
 
 @dataclass(frozen=True, slots=True)
 class Quote:
-    """A field's evidence, as the item has it: `text` is `item[start:end]`, from `line` on."""
+    """A field's evidence, as the item has it: `text` is `item[start:end]`, from `line` on.
+
+    Attributes:
+        start, end: Its place in the item's text.
+    """
 
     text: str
     line: int

@@ -29,9 +29,12 @@ class Candidate:
     """One version of the agent's prompts. Number 0 is the original.
 
     Attributes:
+        number: Its place in the order of trying.
         parent: The number of the candidate that it changes.
+        kind: What it changes in its parent.
         note: What the change is, or the fault that the rewriting model found.
         folder: Its tuning, and its evaluations `train`, `validation` and `test`.
+        fingerprint: A hash of its prompts, so that an equal candidate is not run twice.
         tried: The ids of the training tasks that it was run on.
         batch: For a rewrite, its parent's score and its own on a few training tasks.
         validation: `None` for a rewrite that did no better on those.
@@ -60,9 +63,14 @@ class Optimization:
     """What `work/optimization.json` holds. Paths are relative to `work`.
 
     Attributes:
+        format: The version of this record's format.
+        dataset, model, scorer: Their names.
+        tune: What may be changed: `examples`, `instructions` or both.
         tasks: How many are for `train`, `validation` and `test`.
+        created: In seconds since the epoch.
         config: All that must stay the same for it to be resumed.
         error: Why it stopped in its `stage`, if its `status` is `stopped`.
+        candidates: Every version that was tried, by number.
         levels: The attempts that examples were collected from, by the number of hints.
         dropped: How many examples were left out, by the reason.
         best: The candidate with the highest validation score, the earliest of equals.

@@ -24,7 +24,12 @@ _LANDMARK = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Passage:
-    """A stretch of a document, word for word. `source` is its path or address."""
+    """A stretch of a document, word for word. `source` is its path or address.
+
+    Attributes:
+        title: Names its document, and its section or page.
+        text: Its words.
+    """
 
     source: str
     title: str

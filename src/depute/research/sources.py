@@ -22,7 +22,11 @@ _LONGEST_SHOWN = 300
 
 
 class SourceRead(Event):
-    """Research is done with a page. `outcome` says what came of it, or why it was not read."""
+    """Research is done with a page. `outcome` says what came of it, or why it was not read.
+
+    Attributes:
+        source: The page's path or URL.
+    """
 
     source: str
     outcome: str

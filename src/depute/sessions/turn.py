@@ -36,7 +36,8 @@ class Turn(Generic[Output, State]):
 
     Attributes:
         state: The session's current state, rebuilt from its events.
-        after: Internal: the position that its first update follows; `position` is its latest.
+        after: Internal: the position that its first update follows.
+        position: That of its latest update.
         error: Internal: what it raised, if anything.
     """
 

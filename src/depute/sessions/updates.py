@@ -20,6 +20,7 @@ class Update(NamedTuple):
     """An event of a session. Keep the last `cursor`, and give it to `Session.attach`.
 
     Attributes:
+        event: The event, as the journal has it, or a piece of streamed text.
         position: Internal: the cursor as numbers.
     """
 

@@ -24,7 +24,12 @@ from depute.training.selection import PER_TASK, select
 
 @dataclass(frozen=True, slots=True)
 class Exported:
-    """A training file. `dropped` counts what was left out of it, by the reason."""
+    """A training file. `dropped` counts what was left out of it, by the reason.
+
+    Attributes:
+        file: Its path.
+        examples: How many it has.
+    """
 
     file: Path
     examples: int

@@ -18,6 +18,8 @@ class LoRA:
 
     Attributes:
         epochs: Passes over the examples.
+        learning_rate: AdamW's, at its peak.
+        rank: The adapter's rank.
         batch: Examples in one step. They share the cost of the text that they all begin with.
         longest: In tokens. Of a longer example, only the turns that fit are learned.
         seed: For the adapter's first weights and the order of the examples.

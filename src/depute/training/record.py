@@ -45,10 +45,18 @@ class Training:
     """What `training.json` holds. Paths are relative to its folder.
 
     Attributes:
+        format: The version of this record's format.
+        dataset, test: The names of the training set and of any test set.
+        questions: How many training tasks there are.
         model: The base model's spec.
+        trainer: The trainer's name, if there is one.
+        created: In seconds since the epoch.
+        config: The settings that must stay the same for it to be resumed.
         system: The digests of the tasks, and what an evaluation sees of the agent and options.
         error: Why it stopped in its `stage`, if its `status` is `stopped`.
         starter: The fine-tuning on starter examples alone, after which the baseline is taken.
+        baseline: The test result before the first round.
+        rounds: What each round solved, learned and scored.
         best: The round with the highest score, the earliest of equals; 0 is the baseline.
         best_model: That round's spec, ready for `--model`.
     """

@@ -23,7 +23,11 @@ _BEFORE_CALL = re.compile(r"(?:[\[,\s]|</?tool_call>)*")
 
 
 class Span(NamedTuple):
-    """A stretch of a transcript. `own` marks what the model writes, its end-of-turn token too."""
+    """A stretch of a transcript. `own` marks what the model writes, its end-of-turn token too.
+
+    Attributes:
+        text: Its exact text.
+    """
 
     text: str
     own: bool

@@ -18,7 +18,11 @@ _AROUND = 400  # characters on each side of a quote that count as its passage
 
 
 class FiguresFlagged(ev.Event):
-    """An answer stands with these in it. Each of `derived` says how it follows from the sources."""
+    """An answer stands with these in it. Each of `derived` says how it follows from the sources.
+
+    Attributes:
+        unsourced: The figures, addresses and quotations that no source has.
+    """
 
     unsourced: tuple[str, ...] = ()
     derived: tuple[str, ...] = ()

@@ -133,16 +133,26 @@ def field_rows(kind, described):
         nodes = (node for node in node_of(part).body if isinstance(node, ast.AnnAssign))
         declared |= {node.target.id: _unquoted(node.annotation) for node in nodes}
         described = sections(docstring(part))[1].get("Attributes", {}) | described
+    prose = " ".join(sections(docstring(part))[0] for part in filter(is_ours, kind.__mro__))
+    described = {name: text for key, text in described.items() for name in key.split(", ")}
     names = fields(kind) or [each.rstrip("=") for each in _keywords(kind)]
     own = {each.name: each for each in dataclasses.fields(kind)} if _is_record(kind) else {}
     rows = []
     for name in names:
         setting = next(iter(own[name].metadata.values()), None) if name in own else None
         text = described.get(name) or getattr(setting, "help", "")
+        text = text or _pointer(name, described, prose)
         rows.append(
             [code(name), code(declared.get(name, "")), code(_default(kind, name)), cell(text)]
         )
     return rows
+
+
+def _pointer(name, described, prose):
+    """Where a field without an entry of its own is explained."""
+    shown = {key: text for key, text in described.items() if not text.startswith("Internal:")}
+    other = next((key for key, text in shown.items() if f"`{name}`" in text), None)
+    return f"See `{other}`." if other else "See above." * (f"`{name}`" in prose)
 
 
 def _unquoted(annotation):
@@ -268,13 +278,20 @@ def summary_of(module):
     return " ".join(sys.modules[module].__doc__.split("\n\n")[0].split())
 
 
+def _placeholder(action):
+    """What `--help` shows for a flag's value."""
+    if not action.option_strings or action.nargs == 0:
+        return ""
+    return f"{{{','.join(action.choices)}}}" if action.choices else action.dest.upper()
+
+
 def flag_rows(actions):
     rows = []
     for action in actions:
         if action.dest != "help" and action.help != argparse.SUPPRESS:
-            value = action.metavar or ""
+            value = action.metavar or _placeholder(action)
             value = " ".join(value) if isinstance(value, tuple) else value
-            name = " ".join(filter(None, [*action.option_strings[-1:], value])) or action.dest
+            name = f"{', '.join(action.option_strings)} {value}".strip() or action.dest
             text = cell((action.help or "") % vars(action)).replace("<", "&lt;")
             rows.append([code(name), text])
     return rows
@@ -286,7 +303,7 @@ def commands_page():
 
     add_shared_flags(common := argparse.ArgumentParser())
     shared = flag_rows(common._actions)
-    lines = ["# Commands", "", "A flag's default, where it has one, stands in brackets.", ""]
+    lines = ["# Commands", "", "A flag's default, where it has one, is in brackets.", ""]
     for name, (_, summary) in COMMANDS.items():
         rows = flag_rows((parser := parser_of(name))._actions)
         shares = sum(each in shared for each in rows) > len(shared) // 2

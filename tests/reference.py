@@ -303,7 +303,7 @@ def commands_page():
 
     add_shared_flags(common := argparse.ArgumentParser())
     shared = flag_rows(common._actions)
-    lines = ["# Commands", "", "A flag's default, where it has one, is in brackets.", ""]
+    lines = ["# Commands", ""]
     for name, (_, summary) in COMMANDS.items():
         rows = flag_rows((parser := parser_of(name))._actions)
         shares = sum(each in shared for each in rows) > len(shared) // 2

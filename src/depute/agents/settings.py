@@ -162,7 +162,7 @@ class SpecFields:
         "the model of every agent but the root", "SPEC", kind="model"
     )
     fallback_model: str | None = _models(
-        "asked when a request fails for good", "SPEC", kind="model"
+        "a model to ask when a request keeps failing", "SPEC", kind="model"
     )
     critic_model: str | None = _models("the critic's model; implies --critic", "SPEC", kind="model")
     reader_model: str | None = _models(
@@ -197,7 +197,7 @@ class SpecFields:
     )
     root_tools: bool = _agents("give the root the tools too, though it can delegate")
     plan: bool = _agents("plan before acting")
-    critic: bool = _agents("have the answer criticised before it stands")
+    critic: bool = _agents("have a critic review the answer")
     judge_claims: bool = _agents(
         "have each claim judged against its quote, by --reader-model or else the agent's"
     )
@@ -228,23 +228,27 @@ class SpecFields:
     )
     web: bool = _tools("research the web")
     search: str | None = _tools("the web search back end", "NAME")
-    search_url: str | None = _tools("its address", "URL", kind="url")
+    search_url: str | None = _tools("that back end's address", "URL", kind="url")
     allow_hosts: Sequence[str] = _tools(
         "a private host that may be read", "HOST", repeated=True, risky=True, flag="--allow-host"
     )
     ask_user: bool = _tools("let agents ask you questions")
 
     max_depth: int | None = _limits(
-        "the root is depth 0 (8; 1 for a small model)", "N", number=RANGES["depth"]
+        "levels of sub-agents under the root (default: 8; 1 for a small model)",
+        "N",
+        number=RANGES["depth"],
     )
-    max_steps: int | None = _limits("steps of each agent (50)", "N", number=RANGES["steps"])
+    max_steps: int | None = _limits(
+        "steps of each agent (default: 50)", "N", number=RANGES["steps"]
+    )
     max_calls: int | None = _limits(
-        "model requests of the whole tree (1000)", "N", number=RANGES["calls"]
+        "model requests of the whole tree (default: 1000)", "N", number=RANGES["calls"]
     )
     max_tokens: int | None = _limits("tokens of the whole tree", "N", number=RANGES["tokens"])
     max_cost: float | None = _limits("cost of the whole tree", "USD", number=RANGES["cost"])
     timeout: float | None = _limits("running time of the whole tree", "S", number=RANGES["seconds"])
-    concurrency: int | None = _pacing("the most requests in flight (100)", number=COUNT)
+    concurrency: int | None = _pacing("the most requests in flight (default: 100)", number=COUNT)
     requests_per_minute: float | None = _pacing("a rate for the whole tree", number=AMOUNT)
     tokens_per_minute: float | None = _pacing("a rate for the whole tree", number=AMOUNT)
     retries: int | None = _pacing(
@@ -252,7 +256,8 @@ class SpecFields:
         number=WHOLE,
     )
     outage_timeout: float | None = _pacing(
-        "seconds to wait for a service that is down, before the run stops (600)", number=AMOUNT
+        "seconds to wait for a service that is down, before the run stops (default: 600)",
+        number=AMOUNT,
     )
 
     otel: bool = _tracing("export OpenTelemetry spans, as the OTEL_* variables say")

@@ -17,14 +17,50 @@ _SHOWN = ("instructions", "state", "transcripts", "errors")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--port", type=int, default=0, metavar="N", help="on loopback (default: any free one)")
+    add(
+        "--port",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the port, on loopback (default: any free one)",
+    )
     add("--runs", metavar="DIR", help="where sessions are kept; workers may share it")
-    add("--show", action="append", default=[], choices=_SHOWN, help="send this to clients too")
-    add("--max-running", type=number(COUNT), default=1000, metavar="N", help="turns at once (1000)")
-    add("--user-running", type=number(COUNT), metavar="N", help="turns at once for a user (4)")
-    add("--user-rate", type=number(COUNT), metavar="N", help="a user's requests a minute (120)")
-    add("--max-body", type=number(COUNT), metavar="BYTES", help="the largest request (4 MiB)")
-    add("--drain", type=number(WHOLE), default=25, metavar="S", help="wait at shutdown (25)")
+    add(
+        "--show",
+        action="append",
+        default=[],
+        choices=_SHOWN,
+        help="send this to clients too; may be repeated",
+    )
+    add(
+        "--max-running",
+        type=number(COUNT),
+        default=1000,
+        metavar="N",
+        help="the most turns that run at once (default: 1000)",
+    )
+    add(
+        "--user-running", type=number(COUNT), metavar="N", help="the most for one user (default: 4)"
+    )
+    add(
+        "--user-rate",
+        type=number(COUNT),
+        metavar="N",
+        help="a user's requests a minute (default: 120)",
+    )
+    add(
+        "--max-body",
+        type=number(COUNT),
+        metavar="BYTES",
+        help="the largest request (default: 4 MiB)",
+    )
+    add(
+        "--drain",
+        type=number(WHOLE),
+        default=25,
+        metavar="S",
+        help="seconds that running turns get at shutdown (default: 25)",
+    )
     add_shared_flags(parser)
 
 

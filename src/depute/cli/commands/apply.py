@@ -11,7 +11,12 @@ from depute.journal.state import load_run
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_argument(parser)
-    parser.add_argument("folder", nargs="?", metavar="DIR", help="where to (its --workspace)")
+    parser.add_argument(
+        "folder",
+        nargs="?",
+        metavar="DIR",
+        help="the folder to write to (default: the run's --workspace)",
+    )
 
 
 def main(args: argparse.Namespace) -> int:

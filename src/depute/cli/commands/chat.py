@@ -29,8 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     which = parser.add_mutually_exclusive_group().add_argument
     which("--continue", dest="continues", metavar="RUN", help="continue that chat or run")
-    which("--run-dir", metavar="DIR", help="the chat's folder (a new one)")
-    add("--title", default="", help="its title (the model writes one after the second turn)")
+    which("--run-dir", metavar="DIR", help="the chat's folder (default: a new one)")
+    add(
+        "--title",
+        default="",
+        help="its title (default: the model writes one after the second turn)",
+    )
     add("--json", action="store_true", help="print one JSON object for each turn")
     add_trust_flag(parser)
     allow_file_flags(parser)

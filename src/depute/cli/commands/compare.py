@@ -15,7 +15,9 @@ _MOST_SHOWN = 20
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="the folder of the baseline's evaluation")
     parser.add_argument("b", metavar="B", help="the folder of the variant's")
-    parser.add_argument("--json", action="store_true", help="print one object, with every flip")
+    parser.add_argument(
+        "--json", action="store_true", help="print one object, with every changed task"
+    )
 
 
 def main(args: argparse.Namespace) -> int:

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_dataset_flags(parser)
     add = parser.add_argument_group("the evaluation (the other limits are per task)").add_argument
     add("--out", required=True, metavar="DIR", help="for results and runs; use it again to resume")
-    add("--samples", type=count, default=1, metavar="N", help="attempts at each task (1)")
+    add("--samples", type=count, default=1, metavar="N", help="attempts at each task (default: 1)")
     add(
         "--retry-failed",
         action="store_true",
@@ -61,15 +61,24 @@ def add_dataset_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--scorer",
         metavar="NAME",
-        help=f"{', '.join(scorers.NAMES)} or FILE.py:FUNCTION (the benchmark's own, else exact)",
+        help=f"{', '.join(scorers.NAMES)} or FILE.py:FUNCTION "
+        "(default: the benchmark's own, else exact)",
     )
-    add("--judge-model", metavar="SPEC", help="the judge's model (the one under evaluation)")
+    add(
+        "--judge-model",
+        metavar="SPEC",
+        help="the judge's model (default: the one under evaluation)",
+    )
     add(
         "--rubric",
         metavar="TEXT",
         help="criteria for the judge, or a .md or .txt file of them; tasks then need no answers",
     )
-    add("--answer-format", metavar="TEXT", help="how to answer, in place of the scorer's words")
+    add(
+        "--answer-format",
+        metavar="TEXT",
+        help="tells the agent how to answer (default: the scorer's own line)",
+    )
     add(
         "--column",
         action="append",
@@ -79,11 +88,21 @@ def add_dataset_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--shuffle", type=int, metavar="SEED", help="shuffle the tasks, before --limit")
     add("--limit", type=count, metavar="N", help="only the first N tasks")
-    add("--parallel", type=count, metavar="N", help="attempts at once (8; 1 with a local model)")
+    add(
+        "--parallel",
+        type=count,
+        metavar="N",
+        help="attempts at once (default: 8; 1 with the embedded model)",
+    )
     add("--dask", metavar="ADDRESS", help="a Dask scheduler to run on, or local to start one")
-    add("--total-calls", type=count, metavar="N", help="model requests of the whole folder")
-    add("--total-tokens", type=count, metavar="N", help="tokens of the whole folder")
-    add("--total-cost", type=float, metavar="USD", help="cost of the whole folder")
+    add(
+        "--total-calls",
+        type=count,
+        metavar="N",
+        help="the most model requests, over all tasks and invocations",
+    )
+    add("--total-tokens", type=count, metavar="N", help="the same for tokens")
+    add("--total-cost", type=float, metavar="USD", help="the same for money")
     add("--total-time", type=float, metavar="S", help="stop after so long; run again to resume")
 
 

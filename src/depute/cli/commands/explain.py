@@ -19,10 +19,18 @@ _MOST_PATTERNS = 5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("evaluation", metavar="EVALUATION", help="the folder that `depute eval --out` named")
-    add("--examples", type=count, default=3, metavar="N", help="runs shown for each cause (3)")
+    add(
+        "--examples",
+        type=count,
+        default=3,
+        metavar="N",
+        help="runs shown for each cause (default: 3)",
+    )
     add("--json", action="store_true", help="print one object, with every wrong attempt")
     add_shared_flags(parser)
-    parser.epilog = "No model is asked without --model, which labels what code cannot explain."
+    parser.epilog = (
+        "No model is asked without --model, which labels the cases that no rule explains."
+    )
 
 
 def main(args: argparse.Namespace) -> int:

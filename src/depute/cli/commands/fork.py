@@ -31,8 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="AGENT_PATH:STEP",
         help="where to branch, as `depute show` prints it; step 0 is the agent's task",
     )
-    add("--run-dir", metavar="DIR", help="the fork's folder (a new one)")
-    add("--replace", metavar="TEXT", help="new text for that task or reply (ask the model again)")
+    add("--run-dir", metavar="DIR", help="the fork's folder (default: a new one)")
+    add(
+        "--replace",
+        metavar="TEXT",
+        help="new text for that task or reply (default: ask the model again)",
+    )
     add(
         "--call",
         type=_call,

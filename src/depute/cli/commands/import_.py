@@ -13,7 +13,9 @@ from depute.journal.state import RunState
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("save", metavar="DIR", help="a folder with ReDel's events.jsonl")
-    parser.add_argument("--run-dir", metavar="DIR", help="where to put the run (a new folder)")
+    parser.add_argument(
+        "--run-dir", metavar="DIR", help="where to put the run (default: a new folder)"
+    )
     parser.add_argument("--json", action="store_true", help="print the run as one JSON object")
 
 

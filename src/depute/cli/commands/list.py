@@ -15,7 +15,7 @@ _NUMBERS = range(3, 6)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--runs", metavar="DIR", help="where to look (under $DEPUTE_HOME)")
+    parser.add_argument("--runs", metavar="DIR", help="where to look (default: under $DEPUTE_HOME)")
     parser.add_argument("-n", type=count, metavar="N", help="only the newest N")
     parser.add_argument("--json", action="store_true", help="print a JSON list")
 

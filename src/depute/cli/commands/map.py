@@ -25,10 +25,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("items", metavar="ITEMS", help="a folder, or a CSV, XLSX, JSON, JSONL, Parquet or TXT file")
     add("task", metavar="TASK", help="what to do with each item")
-    add("--schema", metavar="SCHEMA", help="FILE.py:NAME or a JSON Schema file (text)")
+    add(
+        "--schema",
+        metavar="SCHEMA",
+        help="FILE.py:NAME or a JSON Schema file (default: plain text answers)",
+    )
     add("--out", metavar="FILE", help="the .csv, .jsonl or .xlsx file to write")
-    add("--columns", action="append", metavar="A,B", help="what the model sees (all but the id)")
-    add("--id-column", metavar="NAME", help="the column that names a row (id, or its number)")
+    add(
+        "--columns",
+        action="append",
+        metavar="A,B",
+        help="the columns that the model sees (default: all but the id)",
+    )
+    add(
+        "--id-column",
+        metavar="NAME",
+        help="the column that names a row (default: id, or its number)",
+    )
     add("--quote", action="append", metavar="A,B", help="fields whose evidence must be in the item")
     add("--with-quotes", action="store_true", help="write that evidence and its line too")
     add("--reuse", metavar="RUN", help="keep that run's answers for items that have not changed")
@@ -38,10 +51,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         const=3,
         type=count,
         metavar="N",
-        help="run N items (3), write nothing, and estimate calls, tokens, money and time",
+        help="run N items (default: 3), write nothing, and estimate calls, tokens, money and time",
     )
-    add("--run-dir", metavar="DIR", help="the run's folder (a new one)")
-    add("--title", default="", help="the run's title (the start of the task)")
+    add("--run-dir", metavar="DIR", help="the run's folder (default: a new one)")
+    add("--title", default="", help="the run's title (default: the start of the task)")
     add_map_flags(parser)
     add_json_flag(parser)
     allow_file_flags(parser)

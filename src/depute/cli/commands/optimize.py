@@ -40,28 +40,68 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tune", metavar="A,B", help="examples (the default), instructions, or both")
     add("--map", metavar="RUN", help="improve that map; DATASET is its table, corrected")
     add("--trust", action="store_true", help="use the code and files of a map from elsewhere")
-    add("--validation", metavar="DATASET", help="tasks to choose on (a seeded share of DATASET)")
-    add("--validation-share", type=float, metavar="X", help="that share (0.2, at most 100 tasks)")
-    add("--test", metavar="DATASET", help="tasks to report on (a seeded share of DATASET)")
-    add("--test-share", type=float, metavar="X", help="that share (0.2, at most 200 tasks)")
-    add("--split-seed", type=int, metavar="SEED", help="for the splits and other draws (0)")
+    add(
+        "--validation",
+        metavar="DATASET",
+        help="tasks for choosing the best candidate (default: a seeded share of DATASET)",
+    )
+    add(
+        "--validation-share",
+        type=float,
+        metavar="X",
+        help="that share (default: 0.2, at most 100 tasks)",
+    )
+    add(
+        "--test",
+        metavar="DATASET",
+        help="tasks for the final score (default: a seeded share of DATASET)",
+    )
+    add(
+        "--test-share", type=float, metavar="X", help="that share (default: 0.2, at most 200 tasks)"
+    )
+    add(
+        "--split-seed",
+        type=int,
+        metavar="SEED",
+        help="the seed for splitting and sampling (default: 0)",
+    )
     add("--allow-gaia", action="store_true", help="learn from GAIA's validation set all the same")
     add("--json", action="store_true", help="print the record as one object")
 
     add = parser.add_argument_group("examples").add_argument
     number = partial(add, type=count, metavar="N")
-    number("--examples", help="the most in one prompt (%(default)s)")
-    add("--choose", choices=("similar", "fixed"), help="for each task, or one set (try both)")
-    add("--examples-from", choices=("labels", "runs"), help="(labels, for a one-step agent)")
-    number("--example-tasks", help="training tasks to run for them (%(default)s)")
-    add("--max-hints", type=whole, metavar="N", help="the most steps to show (all that are safe)")
-    add("--embedding-model", metavar="NAME", help="judges similarity (shared letters do)")
+    number("--examples", help="the most examples in one prompt (default: %(default)s)")
+    add(
+        "--choose",
+        choices=("similar", "fixed"),
+        help="examples like each task, or one set for all (default: try both)",
+    )
+    add(
+        "--examples-from",
+        choices=("labels", "runs"),
+        help="the dataset's answers, or right runs (default: runs; labels for a one-step agent)",
+    )
+    number("--example-tasks", help="training tasks to run for examples (default: %(default)s)")
+    add(
+        "--max-hints",
+        type=whole,
+        metavar="N",
+        help="the most of a task's steps to give as hints (default: all that are safe)",
+    )
+    add(
+        "--embedding-model",
+        metavar="NAME",
+        help="a model that judges similarity (default: compare letters)",
+    )
 
     add = parser.add_argument_group("instructions").add_argument
     number = partial(add, type=count, metavar="N")
-    number("--rounds", help="the most rewrites (%(default)s)")
-    number("--batch", help="training tasks that each is made from and tried on (%(default)s)")
-    add("--rewrite-model", metavar="SPEC", help="the model that rewrites (the agent's)")
+    number("--rounds", help="the most rewrites (default: %(default)s)")
+    number(
+        "--batch",
+        help="training tasks that each rewrite is made from and tried on (default: %(default)s)",
+    )
+    add("--rewrite-model", metavar="SPEC", help="the model that rewrites (default: the agent's)")
     parser.set_defaults(**{name: _USUAL[name] for name in _PASSED_ON[1:] if name in _USUAL})
     add_shared_flags(parser)
 

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="ask the model again, in a new run whose tools give their recorded results",
     )
-    add("--run-dir", metavar="DIR", help="with --live: the new run's folder (a new one)")
+    add("--run-dir", metavar="DIR", help="with --live: the new run's folder (default: a new one)")
     add_json_flag(parser)
     add_trust_flag(parser)
     add_shared_flags(parser)

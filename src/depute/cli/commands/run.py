@@ -15,8 +15,10 @@ from depute.runtime import as_task, run, title_of
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help="what to do; - reads it from standard input")
-    parser.add_argument("--run-dir", metavar="DIR", help="the run's folder (a new one)")
-    parser.add_argument("--title", default="", help="the run's title (the start of the task)")
+    parser.add_argument("--run-dir", metavar="DIR", help="the run's folder (default: a new one)")
+    parser.add_argument(
+        "--title", default="", help="the run's title (default: the start of the task)"
+    )
     add_json_flag(parser)
     allow_file_flags(parser)
     add_shared_flags(parser)

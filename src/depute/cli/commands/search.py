@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a folder or file to search (a .jsonl of {title, text} is a corpus); may be repeated",
     )
-    parser.add_argument("-k", type=int, default=10, metavar="N", help="how many results (10)")
+    parser.add_argument(
+        "-k", type=int, default=10, metavar="N", help="how many results (default: 10)"
+    )
     parser.add_argument("--json", action="store_true", help="print a list of {source, title, text}")
 
 

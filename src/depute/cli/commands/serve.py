@@ -12,8 +12,16 @@ from depute.viewer import Viewer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--runs", metavar="DIR", help="the folder of runs to show (the usual one)")
-    parser.add_argument("--port", type=int, default=0, metavar="N", help="default: any free one")
+    parser.add_argument(
+        "--runs", metavar="DIR", help="the folder of runs to show (default: under $DEPUTE_HOME)"
+    )
+    parser.add_argument(
+        "--port",
+        type=int,
+        default=0,
+        metavar="N",
+        help="the port, on loopback (default: any free one)",
+    )
     parser.add_argument("--no-open", action="store_true", help="only print the address")
     add_shared_flags(parser)
 

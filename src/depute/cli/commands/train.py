@@ -40,15 +40,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the training (the limits below are per attempt)").add_argument
     number = partial(add, type=count, metavar="N")
     add("--out", required=True, metavar="DIR", help="for every round; use it again to resume")
-    number("--rounds", default=1, help="the most rounds (1)")
-    number("--patience", default=1, help="stop after so many rounds without a new best (1)")
-    add("--test", metavar="DATASET", help="tasks to measure on (a seeded share of DATASET)")
-    add("--test-share", type=float, default=0.2, metavar="X", help="that share (0.2)")
-    add("--split-seed", type=int, default=0, metavar="SEED", help="its seed (0)")
-    number("--samples", default=1, help="attempts at a task, for each number of hints (1)")
-    add("--sample-temperature", type=float, metavar="X", help="for those, and not for the test")
-    add("--max-hints", type=whole, metavar="N", help="the most steps to show (all that are safe)")
-    number("--per-task", default=PER_TASK, help=f"the most examples of one task ({PER_TASK})")
+    number("--rounds", default=1, help="the most rounds (default: 1)")
+    number(
+        "--patience", default=1, help="stop after so many rounds without a new best (default: 1)"
+    )
+    add(
+        "--test", metavar="DATASET", help="tasks to measure on (default: a seeded share of DATASET)"
+    )
+    add("--test-share", type=float, default=0.2, metavar="X", help="that share (default: 0.2)")
+    add(
+        "--split-seed",
+        type=int,
+        default=0,
+        metavar="SEED",
+        help="the seed for that split (default: 0)",
+    )
+    number("--samples", default=1, help="attempts at a task, for each number of hints (default: 1)")
+    add(
+        "--sample-temperature",
+        type=float,
+        metavar="X",
+        help="the temperature of those attempts; the test does not use it",
+    )
+    add(
+        "--max-hints",
+        type=whole,
+        metavar="N",
+        help="the most of a task's steps to give as hints (default: all that are safe)",
+    )
+    number(
+        "--per-task", default=PER_TASK, help=f"the most examples of one task (default: {PER_TASK})"
+    )
     add("--starter", metavar="FILE", help="examples to train on first, in the chat format")
     add("--allow-gaia", action="store_true", help="train on GAIA's validation set all the same")
     add("--json", action="store_true", help="print the record as one object")
@@ -62,13 +84,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "an evaluation or a folder of them",
     )
     add("--trainer", metavar="FILE.py:NAME", help="a function from the file to a model's spec")
-    add("--trainer-command", metavar="COMMAND", help="gets {file}, and prints a model's spec")
+    add(
+        "--trainer-command",
+        metavar="COMMAND",
+        help="a program that gets {file}, and prints a model's spec",
+    )
     add, usual = group.add_argument, LoRA()
-    add("--epochs", type=count, metavar="N", help=f"passes over the examples ({usual.epochs})")
-    add("--learning-rate", type=float, metavar="X", help=f"at its peak ({usual.learning_rate})")
-    add("--rank", type=count, metavar="N", help=f"of the adapter ({usual.rank})")
-    add("--batch", type=count, metavar="N", help=f"examples in one step ({usual.batch})")
-    add("--longest", type=count, metavar="N", help=f"tokens read of an example ({usual.longest})")
+    add(
+        "--epochs",
+        type=count,
+        metavar="N",
+        help=f"passes over the examples (default: {usual.epochs})",
+    )
+    add(
+        "--learning-rate",
+        type=float,
+        metavar="X",
+        help=f"the peak learning rate (default: {usual.learning_rate})",
+    )
+    add("--rank", type=count, metavar="N", help=f"the adapter's rank (default: {usual.rank})")
+    add("--batch", type=count, metavar="N", help=f"examples in one step (default: {usual.batch})")
+    add(
+        "--longest",
+        type=count,
+        metavar="N",
+        help=f"the most tokens in an example (default: {usual.longest})",
+    )
     add_shared_flags(parser)
 
 

@@ -28,7 +28,9 @@ def decode(data: bytes, name: str = "the text", encoding: str | None = None) -> 
     if encoding is None and ("\ufffd" in text or "\0\0" in text):
         why = "it is neither text nor a format that Depute reads; save it as UTF-8 text or as PDF"
         raise Unreadable(name, why)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:  # much quicker than a search for the pair
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff")
 
 
 def text_of(file: File) -> str:

@@ -6,7 +6,7 @@ import os
 import tempfile
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,9 +55,10 @@ class Items:
             data = marshal.dumps(list(map(tuple, batch)))
             self._batches.append((self._file.tell(), self._file.write(data)))
             self._count += len(batch)
-            self.size += sum(len(item.text) for item in batch)
-            self.files += sum(bool(item.file) for item in batch)
-            self.problems += sum(bool(item.problem) for item in batch)
+            _, texts, files, problems = zip(*batch, strict=True)
+            self.size += sum(map(len, texts))
+            self.files += len(batch) - files.count("")
+            self.problems += len(batch) - problems.count("")
 
     def __len__(self) -> int:
         return self._count
@@ -142,30 +143,36 @@ def _of_rows(
 ) -> Iterator[Item]:
     unseen = dict.fromkeys((*columns, *filter(None, [id_column])))
     known: dict[str, None] = {}
+
+    @lru_cache(256)
+    def layout(names: tuple[str, ...]) -> tuple[str, list[str], list[str], bool]:
+        """What follows from a row's columns, which are mostly those of the row before."""
+        known.update(dict.fromkeys(names if unseen else ()))
+        for given in [given for given in unseen if _column(given, names) in names]:
+            del unseen[given]
+        id_name = _column(id_column or "id", names)
+        chosen = [_column(given, names) for given in columns]
+        shown = chosen or [each for each in names if each and each != id_name] or [id_name]
+        return id_name, chosen, shown, len(chosen) == 1 or shown == [_column("text", names)]
+
     for number, (place, fields, problem) in enumerate(rows, 1):
-        id_name = _column(id_column or "id", fields)
+        id_name, chosen, shown, is_plain = layout(tuple(fields))
         name = fields.get(id_name)
         if type(name) is not int:
             name = number if name in (None, "") else well_formed(as_text(name))
-        if unseen:
-            known.update(dict.fromkeys(fields))
-            unseen = {given: None for given in unseen if _column(given, fields) not in fields}
         if problem and not fields:
             yield Item(name, problem=f"{place}: {problem}")
             continue
-        chosen = [_column(given, fields) for given in columns]
-        shown = chosen or [each for each in fields if each and each != id_name] or [id_name]
-        is_plain = len(chosen) == 1 or shown == [_column("text", fields)]
         text = _plain(fields.get(shown[0])) if is_plain else _labelled(fields, shown)
         if text and keys is not None:
             text = _object(fields, keys or shown, chosen)
-        yield Item(name, text, problem="" if text else f"{place}: it is empty")
+        yield Item(name, text, "", "" if text else f"{place}: it is empty")
     if unseen and known:
         names = ", ".join(filter(None, known))
         raise UsageError(f"{source} has no column {next(iter(unseen))!r}; it has {names}")
 
 
-def _column(name: str, fields: Mapping[str, Any]) -> str:
+def _column(name: str, fields: Collection[str]) -> str:
     """The row's own spelling of a column's name, which may differ in case and punctuation."""
     if name in fields or not (key := column_key(name)):
         return name

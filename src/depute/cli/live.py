@@ -14,9 +14,9 @@ from rich.text import Text
 from depute.cli.outline import branches, most_telling
 from depute.cli.output import one_line, printable
 from depute.cli.progress import Progress, countdown, totals
+from depute.cli.readable import readable, readable_call
 from depute.core import clock
 from depute.core import events as ev
-from depute.core.messages import as_text
 from depute.journal.diagnosis import failed_calls
 from depute.journal.state import AgentState, RunState
 
@@ -154,7 +154,7 @@ def _children(agent: AgentState) -> list[AgentState]:
 def _row(agent: AgentState, more: int, task_width: int) -> Text:
     if outcome := agent.outcome:
         mark = _MARKS[outcome.status]
-        doing = outcome.error or (f"→ {as_text(outcome.answer)}" if agent.parent else "")
+        doing = outcome.error or (f"→ {readable(outcome.answer)}" if agent.parent else "")
         if failed := failed_calls(agent):
             mark, doing = ("!", "yellow"), f"{failed[0].name} failed {doing}"
     else:
@@ -173,7 +173,7 @@ def _row(agent: AgentState, more: int, task_width: int) -> Text:
 def _activity(agent: AgentState) -> str:
     match agent.events[-1]:
         case ev.ToolStarted(name=name, arguments=arguments) if name != "delegate":
-            return f"{name} {arguments}"
+            return readable_call(name, arguments)
         case ev.ModelFailed(error=error):
             return f"tries again: {error}"
         case ev.ModelRequested(purpose=purpose):

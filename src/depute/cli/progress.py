@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from depute.cli.output import counted, note, one_line, printable
+from depute.cli.readable import readable, readable_call
 from depute.core import events as ev
-from depute.core.messages import as_text
+from depute.core.messages import Json, as_text
 from depute.journal.folders import runs_folder
 from depute.journal.state import RunState
 
@@ -85,9 +86,9 @@ def totals(run: Any, seconds: float) -> str:
     return ", ".join(filter(None, parts))
 
 
-def outcome_of(event: ev.AgentFinished) -> str:
+def outcome_of(event: ev.AgentFinished, form: Callable[[Json], str] = as_text) -> str:
     if event.status == "completed":
-        return f"answers {one_line(as_text(event.answer))}"
+        return f"answers {one_line(form(event.answer))}"
     return f"{event.status}: {one_line(event.error)}"
 
 
@@ -112,7 +113,7 @@ def countdown(failed: ev.ModelFailed, now: float) -> str:
 
 def _tool_started(event: ev.ToolStarted) -> str:
     has_own_line = event.name == "delegate" or event.name.startswith("transfer_to_")
-    return "" if has_own_line else f"calls {one_line(f'{event.name} {event.arguments}')}"
+    return "" if has_own_line else f"calls {one_line(readable_call(event.name, event.arguments))}"
 
 
 def _tool_finished(event: ev.ToolFinished) -> str:
@@ -133,6 +134,6 @@ _LINES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.ToolFinished: _tool_finished,
     ev.HandedOff: lambda e: f"hands off to {one_line(e.to)}",
     ev.ModelFailed: _model_failed,
-    ev.AgentFinished: lambda e: "" if e.agent == ev.ROOT else outcome_of(e),
+    ev.AgentFinished: lambda e: "" if e.agent == ev.ROOT else outcome_of(e, readable),
     ev.Notice: lambda e: e.text,
 }

@@ -40,12 +40,21 @@ class AgentSpec(Buildable):
         result = run_sync(spec.build(), spec.task("How do I reset it?"), **spec.options())
     """
 
+    _WHY_FILES_MUST_FIT = (
+        "the stepwise agent reads --file in one request; leave out --agent stepwise to cover "
+        "all of it, or give it as --docs to search it"
+    )
+
     def build(self, files: Sequence[StrPath] = ()) -> Agent:
         """The root agent. Its code can open `files` as well as the spec's own."""
         return build_agent(replace(self, files=[*self.files, *files]))
 
     def task(self, text: str, files: Sequence[StrPath] = ()) -> Message:
-        """The message that gives a task, with `files` and the spec's own attached."""
+        """The message that gives a task, with `files` and the spec's own attached.
+
+        Raises:
+            UsageError: If the spec's files do not fit, and its agent has no way to read the rest.
+        """
         if not (paths := [*self.files, *files]):
             return Message("user", well_formed(text))
         from depute.documents import attach
@@ -60,9 +69,16 @@ class AgentSpec(Buildable):
             limit = sys.maxsize
         preview = _PREVIEW if self.reads_whole_files else None
         strict, ocr = not self.writes_code, self._ocr()
-        return attach(
+        task = attach(
             well_formed(text), paths, limit=limit, strict=strict, ocr=ocr, preview=preview
         )
+        if task.omitted and self.files:
+            names = ", ".join(Path(path).name for path in paths)
+            raise UsageError(
+                f"the model would see only the first {limit:,} characters of {names}, "
+                f"since {self._WHY_FILES_MUST_FIT}"
+            )
+        return task
 
     def options(self) -> RunOptions:
         """Keywords for `run`, `resume` and `fork`, with new models and a new throttle.

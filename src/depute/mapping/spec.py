@@ -52,6 +52,11 @@ class MapSpec(AgentSpec):
     batch: bool = False
     dask: str | None = None
 
+    _WHY_FILES_MUST_FIT = (
+        "--file is sent with every item; give it as --docs for each item to search, add --code "
+        "for each item's code to read it, or make it the items"
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.dask and (self.batch or self.workspace):

@@ -131,3 +131,25 @@ def test_a_workflow_is_loaded_by_agent_and_scored(cli, server):
     Path("tasks.jsonl").write_text('{"question": "[1, 2]", "answer": "3"}\n')
     done = cli("eval", "tasks.jsonl", "--agent", "flow.py:add", "--out", "eval", *server.flags)
     assert done.code == 0 and "100" in done.out
+
+
+def test_a_failed_item_is_named_by_its_id(cli, server):
+    Path("words.csv").write_text(f"id,text\na-id,a\nb-id,b\nlong-id,{'bad ' * 1000}")
+    server.script = lambda body: '{"word": "a"}' if word_in(body) == "a" else 400
+    done = cli(*JOB, "--run-dir", "run", "--context-window", "1500", "--json", *server.flags)
+    named = [line.partition(" did not")[0] for line in done.err.splitlines() if "finish" in line]
+    assert sorted(named) == ["item b-id", "item long-id"] and "root/1" not in done.err
+    items = [failure["item"] for failure in done.json["failures"]]
+    assert set(items) == {"b-id", "long-id"} and len(items) > 2  # each of the parts failed
+    assert re.search(r"\nitem b-id \(root/\S+\): ", cli("show", "run").out)
+
+
+def test_an_attachment_that_does_not_fit_is_refused_before_anything_is_spent(cli, server):
+    Path("big.txt").write_text("a line of the price list\n" * 5000)
+    big = ["--file", "big.txt", *server.flags]
+    assert cli(*JOB, *big).is_refusal("characters of big.txt, since --file is sent with every item")
+    stepwise = cli("run", "Why?", "--agent", "stepwise", "--docs", "words.csv", *big)
+    assert stepwise.code == 2 and "leave out --agent stepwise" in stepwise.err
+    assert not server.requests
+    Path("big.txt").write_text("a short price list")
+    assert cli(*JOB, *big).code == 0 and "a short price list" in str(server.requests[-1])

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import shlex
+from dataclasses import replace
 from typing import TextIO
 
 from depute.cli.main import FAILED, UNFINISHED
@@ -11,7 +12,7 @@ from depute.cli.output import note, one_line, printable
 from depute.cli.progress import address, totals, wish_of
 from depute.core.errors import OUTAGES, ErrorKind
 from depute.core.events import ROOT
-from depute.core.messages import as_text
+from depute.core.messages import Json, as_text
 from depute.journal.result import Result
 from depute.journal.state import load_run
 
@@ -45,10 +46,54 @@ def exit_code(result: Result) -> int:
 
 def print_result(result: Result, out: TextIO, *, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(result.to_dict()), file=out, flush=True)
+        print(json.dumps(as_object(result)), file=out, flush=True)
     elif result.answer is not None:
         answer = as_text(result.answer)
         print(printable(answer) if out.isatty() else answer, file=out, flush=True)
+
+
+def _item_ids(result: Result) -> dict[str, str | int]:
+    """For a map, the item of each agent that failed or has a warning."""
+    paths = [each.agent for each in result.failures] + [each.agent for each in result.warnings]
+    if not (result.speaker == "map" and paths):
+        return {}
+    from depute.mapping.records import item_ids
+
+    return item_ids(load_run(result.run_dir), paths)
+
+
+def as_object(result: Result) -> dict[str, Json]:
+    """What `--json` prints. A map's failures and warnings also have the id of their `item`."""
+    shown, ids = result.to_dict(), _item_ids(result)
+    for each in (*shown["failures"], *shown["warnings"]):
+        if each["agent"] in ids:
+            each["item"] = ids[each["agent"]]
+    return shown
+
+
+def with_item_names(result: Result, *, paths: bool = False) -> Result:
+    """The result for a person to read, who knows a map's items by their ids.
+
+    Args:
+        paths: Whether an item's own agent keeps its path too, as its sub-agents always do.
+    """
+    if not (ids := _item_ids(result)):
+        return result
+
+    def name(path: str) -> str:
+        if path not in ids:
+            return path
+        item = f"item {one_line(str(ids[path]), 200)}"
+        return f"{item} ({path})" if paths or path.count("/") > 1 else item
+
+    first, space, rest = result.error.partition(" ")
+    failures = (replace(each, agent=name(each.agent)) for each in result.failures)
+    return replace(
+        result,
+        error=name(first) + space + rest,
+        failures=list(dict.fromkeys(failures)),  # the parts of one item may all fail alike
+        warnings=[replace(each, agent=name(each.agent)) for each in result.warnings],
+    )
 
 
 def address_of(result: Result) -> str:
@@ -57,6 +102,7 @@ def address_of(result: Result) -> str:
 
 def explain(result: Result) -> None:
     """Say what went wrong, each cause once, and what a paused run waits for."""
+    result = with_item_names(result)
     if result.status in ("failed", "limited", "interrupted") and result.error:
         note(f"{'error' if result.status == 'failed' else 'stopped'}: {result.error}")
     lost = [f for f in result.failures if f.agent != ROOT and f.error != result.error]

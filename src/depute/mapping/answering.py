@@ -4,9 +4,13 @@ import asyncio
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from depute.core.errors import ChildFailed, DeadEnd, ErrorKind, Invalid, UsageError
+from depute.core.fingerprints import digest, identity
 from depute.core.inputs import read_input
 from depute.core.messages import Image, Json, Message, as_text
 from depute.core.model import is_local
@@ -20,10 +24,20 @@ from depute.mapping.items import Item
 from depute.mapping.output import Row
 from depute.mapping.quotes import check_quotes
 from depute.workflows import WorkflowContext
+from depute.workflows.execution import called
 from depute.workflows.parts import size_of, split_text
 
 _SMALLEST_PART = 200
 _PARTS_AT_ONCE = 16
+
+
+class Answered(NamedTuple):
+    """An item's row, its `text` as the model read it, the paths of its `agents`, and its `key`."""
+
+    row: Row
+    text: str
+    agents: list[str]
+    key: str
 
 
 class Answerer:
@@ -41,6 +55,8 @@ class Answerer:
         async def blind() -> bool:
             return is_local(model)
 
+        asked = (self._task.content, *(image.data for image in self._task.images))
+        self._job = digest(identity(self._agent), model.name, sorted(model.settings.items()), asked)
         self._ocr: Ocr = "pictures" if await context.record("blind", blind) else None
         self._room = await self._ctx.room(self._agent) - size_of(self._message("part", "").content)
         if self._room < _SMALLEST_PART and not self._agents.is_workflow:
@@ -50,25 +66,42 @@ class Answerer:
                 ErrorKind.TOO_LONG,
             )
 
-    @property
-    def text(self) -> str:
-        """Of the item whose row this task made last, as the model read it."""
-        return item_text.get()
+    def key(self, item: Item, version: str | None = None) -> str:
+        """A hash of what is asked about an item, and of whom. `version` saves reading its file."""
+        if version is None:
+            version = _version_of(item)
+        return digest(self._job, item.text, item.file, version, item.problem)
 
-    async def row(self, item: Item) -> Row:
+    async def answer(self, item: Item) -> Answered:
+        agents, version = list[str](), ""
+        called.set(agents)
         item_text.set(item.text)
+        if item.file:
+            async with self._readers:
+                version = await asyncio.to_thread(_version_of, item)
         try:
-            return await self._answered(item)
+            row = await self._row(item, version)
         except ChildFailed as failure:
+            agents.sort(key=failure.agent.__eq__)  # of several parts, the one at fault goes last
             cause = failure.__cause__
-            return Row(item.id, failure.status, error=getattr(cause, "reason", failure.error))
+            row = Row(item.id, failure.status, error=getattr(cause, "reason", failure.error))
+        return Answered(row, item_text.get(), agents, self.key(item, version))
 
-    async def _answered(self, item: Item) -> Row:
+    def typed(self, row: Row) -> Row:
+        """A stored row, with its answer in the user's type again."""
+        if row.status != "completed":
+            return row
+        with suppress(Invalid):  # a type's validator may refuse what it once made
+            row = replace(row, answer=self._form.typed(row.fields))
+        return row
+
+    async def _row(self, item: Item, version: str) -> Row:
         form, text, images = self._form, item.text, tuple[Image, ...]()
         if item.problem:
             await self._ctx.step(reject, item.problem)
         if item.file:
-            document = await self._read(item.file)
+            async with self._readers:
+                document = await self._ctx.step(read_file, item.file, version, self._ocr)
             text, images = document.text, document.images
         item_text.set(text)
         parts = split_text(text, self._room) if size_of(text) > self._room else [text]
@@ -100,11 +133,6 @@ class Answerer:
         except UsageError as problem:
             await self._ctx.step(reject, str(problem))
 
-    async def _read(self, file: str) -> Document:
-        async with self._readers:
-            version = await asyncio.to_thread(_version_of, file)
-            return await self._ctx.step(read_file, file, version, self._ocr)
-
     async def _merged(self, parts: list[str], images: Sequence[Image]) -> dict[str, Json]:
         """Code joins the parts' lists, so that no entry is lost. A model combines the rest."""
         ctx, form = self._ctx, self._form
@@ -125,9 +153,11 @@ class Answerer:
         return Message("user", content, images=(*self._task.images, *images))
 
 
-def _version_of(file: str) -> str:
+def _version_of(item: Item) -> str:
+    if item.problem or not item.file:  # opening a pipe would wait for ever
+        return ""
     try:
-        with Path(file).open("rb") as opened:
+        with Path(item.file).open("rb") as opened:
             return hashlib.file_digest(opened, "sha256").hexdigest()[:16]
     except OSError:
         return ""  # reading it will say why

@@ -3,14 +3,16 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
 from depute.core import clock
 from depute.core.context import Context
 from depute.core.errors import UsageError
-from depute.mapping.items import Items
+from depute.mapping.answering import Answered, Answerer
+from depute.mapping.earlier import EarlierRows
+from depute.mapping.items import Item, Items
 from depute.mapping.output import Row, Table
 from depute.mapping.records import LONGEST_TEXT, ItemsCounted, Record, encode_batch
 from depute.runtime import current_run
@@ -30,43 +32,49 @@ class MapSummary:
 
 
 class Collector:
-    """Takes rows in any order. If the run stops early, the items left are written as `pending`."""
+    """Takes rows in any order, and writes them in the input's.
+
+    The file never loses a row to a resume, however that ends. A row reaches it only once the run
+    has its record, and a resume replaces it only after passing the last earlier row. If the run
+    stops early, each item left gets its earlier row, or else is `pending`.
+    """
 
     def __init__(
         self,
         ctx: Context,
         items: Items,
+        answerer: Answerer,
         table: Table | None,
         on_row: Callable[[Row], object] | None,
     ) -> None:
         self._ctx, self._items, self._table, self._on_row = ctx, items, table, on_row
+        self._answerer, run = answerer, current_run()
+        self._earlier = EarlierRows(run, answerer.key) if run else None
+        self._catch_up = self._earlier.extent(items) if self._earlier and table else 0
         self._early: dict[int, Row] = {}
         self._written = self._done = self._failed = self._split = 0
         self._next_count = 0.0
         self._records: list[Record] = []
         self._counting: asyncio.Task[None] | None = None
+        self._unwritable: UsageError | None = None
 
     @property
     def summary(self) -> MapSummary:
         completed = self._done - self._failed
         return MapSummary(len(self._items), completed, self._failed, self._split)
 
-    def add(self, index: int, row: Row, agent: str, text: str) -> None:
-        """Take the row that the agent at that path made from the item's `text`."""
+    def add(self, index: int, answered: Answered) -> None:
+        if self._unwritable:
+            raise self._unwritable
+        row, text, agents, key = answered
         kept = self._ctx.keep(text.encode()) if row.quotes and len(text) > LONGEST_TEXT else ""
-        self._record(Record.of(index, row, agent, text, kept))
+        self._record(Record.of(index, row, text, agents, key, kept))
         self._early[index] = row
-        self._done += 1
-        self._failed += row.status != "completed"
         self._split += row.parts > 1
-        if index == self._written:
-            with self._writing():
-                while ready := self._early.pop(self._written, None):
-                    self._write(ready)
-                if self._table:
-                    self._table.flush()
-        if clock.monotonic() >= self._next_count:
-            self._count()
+        while ready := self._early.pop(self._written, None):
+            self._write(ready)
+        if index == 0 or clock.monotonic() >= self._next_count:
+            self._count_and_flush()
         elif not self._counting:
             self._counting = asyncio.create_task(self._count_when_due())
 
@@ -74,14 +82,22 @@ class Collector:
         if len(self._records) >= _LARGEST_BATCH:
             self._count()
         self._records.append(record)
+        self._done += record.status != "pending"
+        self._failed += record.status not in ("pending", "completed")
 
     async def _count_when_due(self) -> None:
         """The next row may be minutes away, and those before it should not wait for it."""
         await asyncio.sleep(self._next_count - clock.monotonic())
         self._counting = None
-        with suppress(OSError):  # the next count raises it
+        with suppress(OSError, UsageError):  # the next row raises it
             if self._records:
-                self._count()
+                self._count_and_flush()
+
+    def _count_and_flush(self) -> None:
+        self._count()
+        if self._table and self._written >= self._catch_up:
+            with self._writing():
+                self._table.flush()
 
     def _write(self, row: Row) -> None:
         self._written += 1
@@ -109,7 +125,16 @@ class Collector:
             if not self._table:
                 raise
             problem = f"cannot write {self._table.path}: {error.strerror}"
-            raise UsageError(f"{problem}; fix that, then resume the run") from error
+            self._unwritable = UsageError(f"{problem}; fix that, then resume the run")
+            raise self._unwritable from error
+
+    def _left_over(self, index: int, item: Item) -> Row:
+        """The row of an item that this pass did not finish."""
+        if earlier := self._earlier and self._earlier.find(item):
+            self._record(earlier._replace(place=index, id=item.id))
+            return self._answerer.typed(replace(earlier.row(), id=item.id))
+        self._record(Record.of(index, row := Row(item.id, "pending"), item.text))
+        return row
 
     async def __aenter__(self) -> Self:
         self._count()
@@ -122,11 +147,10 @@ class Collector:
             try:
                 left = islice(enumerate(self._items), self._written, None)
                 for index, item in left if self._done and self._done < len(self._items) else ():
-                    if not (row := self._early.pop(index, None)):
-                        row = Row(item.id, "pending")
-                        self._record(Record.of(index, row, "", item.text))
-                    self._write(row)
+                    self._write(self._early.pop(index, None) or self._left_over(index, item))
             finally:
                 if self._table:
                     await self._table.close()
         self._count()
+        if self._unwritable:
+            raise self._unwritable

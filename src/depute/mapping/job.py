@@ -159,11 +159,10 @@ class Map:
             await answerer.prepare()
             out = self._output_of_this_run(ctx.context)
             table = open_table(out, columns) if out else None
-            collector = Collector(ctx.context, items, table, self.on_row)
+            collector = Collector(ctx.context, items, answerer, table, self.on_row)
 
             async def one(numbered: tuple[int, Item]) -> None:
-                row = await answerer.row(numbered[1])
-                collector.add(numbered[0], row, ctx.last_child, answerer.text)
+                collector.add(numbered[0], await answerer.answer(numbered[1]))
 
             async with collector:
                 await ctx.map(one, enumerate(items))

@@ -2,6 +2,7 @@
 
 import asyncio
 import csv
+import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -60,7 +61,7 @@ class Columns:
 
 
 class Table:
-    """An output file. Nothing that is there is replaced until the first row is ready."""
+    """An output file. Nothing that is there is replaced until rows are flushed, or it is closed."""
 
     def __init__(self, path: Path, columns: Columns) -> None:
         self.path, self.columns = path, columns
@@ -79,36 +80,48 @@ class _Lines(Table):
     encoding = "utf-8"
     _file: IO[str] | None = None
 
+    def __init__(self, path: Path, columns: Columns) -> None:
+        super().__init__(path, columns)
+        self._waiting: list[str] = []
+
     def add(self, row: Row) -> None:
-        if not self._file:
-            self._file = self.path.open("w", encoding=self.encoding, newline="")
-            self._begin(self._file)
-        self._write(self._file, self.columns.cells(row))
+        self._waiting.append(self._line(self.columns.cells(row)))
 
-    def _begin(self, file: IO[str]) -> None: ...
+    def _header(self) -> str:
+        return ""
 
-    def _write(self, file: IO[str], cells: Sequence[Json]) -> None:
-        named = dict(zip(self.columns.names, cells, strict=True))
-        file.write(f"{as_text(named)}\n")
+    def _line(self, cells: Sequence[Json]) -> str:
+        return f"{as_text(dict(zip(self.columns.names, cells, strict=True)))}\n"
 
     def flush(self) -> None:
-        if self._file:
-            self._file.flush()
+        if not self._waiting:
+            return
+        if not self._file:
+            self._file = self.path.open("w", encoding=self.encoding, newline="")
+            self._file.write(self._header())
+        text, self._waiting = "".join(self._waiting), []
+        self._file.write(text)
+        self._file.flush()
 
     async def close(self) -> None:
-        if self._file:
-            self._file.close()
+        try:
+            self.flush()
+        finally:
+            if self._file:
+                self._file.close()
 
 
 class _Csv(_Lines):
     encoding = "utf-8-sig"  # without the byte order mark, Excel takes UTF-8 for its own code page
 
-    def _begin(self, file: IO[str]) -> None:
-        self._writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        self._write(file, self.columns.names)
+    def _header(self) -> str:
+        return self._line(self.columns.names)
 
-    def _write(self, file: IO[str], cells: Sequence[Json]) -> None:
-        self._writer.writerow(map(_csv_cell, cells))
+    def _line(self, cells: Sequence[Json]) -> str:
+        csv.writer(line := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerow(
+            map(_csv_cell, cells)
+        )
+        return line.getvalue()
 
 
 def _csv_cell(value: Json) -> Json:
@@ -126,19 +139,20 @@ class _Workbook(Table):
         super().__init__(path, columns)
         self._rows: list[str] = []
         self._saving: asyncio.Task[None] | None = None
-        self._saved, self._due = 0, 0.0
+        self._flushed, self._saved, self._due = 0, 0, 0.0
 
     def add(self, row: Row) -> None:
         self._rows.append(as_text(self.columns.cells(row)))
 
     def flush(self) -> None:
+        self._flushed = len(self._rows)
         if self._rows and (not self._saving or self._saving.done()):
             self._saving = asyncio.create_task(self._save_when_due())
 
     async def _save_when_due(self) -> None:
-        while self._saved < len(self._rows):
+        while self._saved < self._flushed:
             await asyncio.sleep(self._due - clock.monotonic())
-            began, self._saved = clock.monotonic(), len(self._rows)
+            began, self._saved = clock.monotonic(), self._flushed
             self._writing = asyncio.create_task(asyncio.to_thread(self._try_to_save, self._saved))
             await asyncio.shield(self._writing)
             self._due = clock.monotonic() + max(2, 20 * (clock.monotonic() - began))

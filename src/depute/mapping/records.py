@@ -4,12 +4,14 @@ Rows are stored in batches, each a blob that an `ItemsCounted` names. They stay 
 themselves, because a running agent's events are held in memory.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pydantic_core import from_json
 
-from depute.core.events import Event
+from depute.core.events import ROOT, Event
 from depute.core.messages import Json, Usage, as_text
+from depute.journal.state import RunState
 from depute.mapping.output import Row
 from depute.mapping.quotes import Quote
 
@@ -56,6 +58,8 @@ class Record(NamedTuple):
         agent: The path of the last agent that worked on it.
         text: The start of the item, which has `size` characters.
         kept: The blob with all of a longer item, if quotes point into it.
+        key: A hash of the item and the job, by which a resume knows the row; empty if `pending`.
+        others: The paths of the agents before the last, such as those of its parts.
     """
 
     place: int
@@ -68,12 +72,23 @@ class Record(NamedTuple):
     text: str
     size: int
     kept: str
+    key: str = ""
+    others: Sequence[str] = ()
 
     @classmethod
-    def of(cls, place: int, row: Row, agent: str, text: str, kept: str = "") -> "Record":
+    def of(
+        cls,
+        place: int,
+        row: Row,
+        text: str,
+        agents: Sequence[str] = (),
+        key: str = "",
+        kept: str = "",
+    ) -> "Record":
         quotes = {name: (q.text, q.line, q.start, q.end) for name, q in row.quotes.items()}
         outcome = (row.id, row.status, row.error, dict(row.fields), quotes)
-        return cls(place, *outcome, agent, text[:LONGEST_TEXT], len(text), kept)
+        *others, agent = agents or [""]
+        return cls(place, *outcome, agent, text[:LONGEST_TEXT], len(text), kept, key, others)
 
     def row(self) -> Row:
         quotes = {name: Quote(*quote) for name, quote in self.quotes.items()}
@@ -85,4 +100,20 @@ def encode_batch(records: list[Record]) -> bytes:
 
 
 def decode_batch(data: bytes) -> list[Record]:
-    return list(map(Record._make, from_json(data)))
+    return [Record(*each) for each in from_json(data)]
+
+
+def batches_of(run: RunState, after: int = 0) -> list[str]:
+    """The blobs with the rows of every pass, oldest first, from the events past number `after`."""
+    stored = (event.to_dict() for event in run.past_events(ROOT) if event.seq > after)
+    return [e["rows"] for e in stored if e["type"] == ItemsCounted.type and e.get("rows")]
+
+
+def item_ids(run: RunState, paths: Iterable[str]) -> dict[str, str | int]:
+    """The id of the item that each of these agents worked on, however far down it is."""
+    tops = {path: "/".join(path.split("/")[:2]) for path in paths}
+    wanted, ids = set(tops.values()), {}
+    for batch in batches_of(run):
+        for record in decode_batch(run.store.read_blob(batch)):
+            ids.update({top: record.id for top in (record.agent, *record.others) if top in wanted})
+    return {path: ids[top] for path, top in tops.items() if top in ids}

@@ -21,7 +21,7 @@ from depute.core.tools import Tool, Toolbox
 from depute.journal.store import RunStore
 from depute.workflows import steps
 from depute.workflows.errors import Denied, ItemFailed
-from depute.workflows.execution import Execution, for_each, last_child
+from depute.workflows.execution import Execution, for_each
 from depute.workflows.parts import group, room_for, size_of, split_text
 
 Deps = TypeVar("Deps", covariant=True, default=Any)
@@ -51,11 +51,6 @@ class WorkflowContext(Generic[Deps]):
     def deps(self) -> Deps:
         """What the run was given as `deps=`. It is never journaled, so pass it on resume too."""
         return self.context.deps
-
-    @property
-    def last_child(self) -> str:
-        """Internal: the path of the child that this branch of the code called last."""
-        return last_child.get()
 
     @overload
     async def run(self, agent: Workflow[In, Out], input: In, *, key: str = "") -> Out: ...

@@ -30,8 +30,8 @@ _QUIET_TURNS = 20
 _previous: ContextVar[str] = ContextVar("previous", default="")
 """The key of the last call in this branch of the code."""
 
-last_child: ContextVar[str] = ContextVar("last_child", default="")
-"""The path of that call's child."""
+called: ContextVar[list[str] | None] = ContextVar("called", default=None)
+"""If set, it gets the path of each child that this branch calls, or a branch started from it."""
 
 
 class Execution:
@@ -51,6 +51,7 @@ class Execution:
     async def run(self, code: Coroutine[Any, Any, T]) -> T:
         """The code's result. However it ends, none of its branches goes on running."""
         _previous.set("")
+        called.set(None)
         main = asyncio.create_task(code)
         main.add_done_callback(lambda _: self._changed.set())
         try:
@@ -95,7 +96,8 @@ class Execution:
         key = await self._for_this_branch(key) if _previous.get() else self._first_free(key)
         _previous.set(key)
         child = self.ctx.spawn(agent, key=key, background=False)
-        last_child.set(child.name)
+        if (paths := called.get()) is not None:
+            paths.append(child.name)
         self._working += 1
         try:
             child.start(replace(task, sender=task.sender or self.ctx.agent.name))
@@ -173,7 +175,6 @@ async def for_each(
         try:
             for done in count(1):
                 _previous.set("")
-                last_child.set("")
                 await work(index, item)
                 if not done % 64:  # items that come from the journal never wait
                     await asyncio.sleep(0)

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from depute.cli.outline import branches
 from depute.cli.output import counted, one_line, printable
 from depute.cli.progress import outcome_of, totals, wish_of
-from depute.cli.report import advise
+from depute.cli.report import advise, as_object, with_item_names
 from depute.core import events as ev
 from depute.core.errors import UsageError
 from depute.core.messages import as_text
@@ -33,11 +33,12 @@ def main(args: argparse.Namespace) -> int:
     result = result_of(run)
     if args.json:
         findings = [asdict(finding) for finding in diagnose(run).findings]
-        print(json.dumps(result.to_dict() | {"title": run.title, "findings": findings}))
+        print(json.dumps(as_object(result) | {"title": run.title, "findings": findings}))
         return 0
     top = run.agents.get(args.under)
     if not top and args.under != ev.ROOT:
         raise UsageError(f"the run has no agent {args.under}; `depute show RUN` lists the paths")
+    result = with_item_names(result, paths=True)
     tree = _tree(top, args.steps) if top else ()
     print(printable("\n".join([*_head(run, result), "", *tree, *_foot(run, result)])), flush=True)
     advise(result)

@@ -2,13 +2,14 @@ import asyncio
 import json
 from contextlib import closing
 
+import docx
 import pytest
 
 from depute import Limits, ModelError, UsageError, replay, resume, run
 from depute.agents import reporter
 from depute.journal.store import RunStore
 from depute.models import ScriptedModel
-from depute.research import ClaimJudge, SearchFailed
+from depute.research import ClaimJudge, SearchFailed, save_report
 from tests.research.loopback import Results, Site
 
 FERRY, LIGHT = "The ferry leaves Skarn at 07:40.", "Korrin Lighthouse is 41 metres tall."
@@ -100,6 +101,17 @@ async def test_claims_with_the_same_words_in_another_order_are_both_kept(docs):
     result = await run(reporter(docs), "Skarn", model=model)
     quotes = {citation.id: citation.quote for citation in result.citations}
     assert [(c.text, quotes[c.quotes[0]]) for c in result.claims] == [(out, out), (back, back)]
+
+
+async def test_a_source_s_own_numbers_in_brackets_stay_text_in_every_format(docs, tmp_path):
+    (docs / "ferry.md").write_text(said := "Ferries leave with decks [1] and [2] open.")
+    model = ScriptedModel(author({"leave": [f"{said[:-1]} [1]."]}))
+    result = await run(reporter(docs), "Skarn", model=model)
+    assert [claim.text for claim in result.claims] == [said]
+    page = save_report(result, tmp_path / "r.html").read_text()
+    assert f"<p>{said[:-1]}&nbsp;<a " in page
+    paragraph = docx.Document(save_report(result, tmp_path / "r.docx")).paragraphs[2]
+    assert (paragraph.text, len(paragraph.hyperlinks)) == (f"{said[:-1]} [1].", 1)
 
 
 async def test_a_wrong_passage_number_is_repaired_by_code(docs):

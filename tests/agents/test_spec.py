@@ -150,3 +150,13 @@ def test_a_run_from_before_the_default_model_changed_keeps_its_model(tmp_path):
     kept = AgentSpec.from_run(old)  # unsigned, and yet it needs no trust
     assert kept.model == kept.delegate_model == "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
     assert AgentSpec.from_run(old, model="local").model == "local"
+
+
+def test_so_does_one_whose_own_agent_named_no_model():
+    entry, model = AgentSpec(agent="desk:first").to_entry(), ScriptedModel(lambda _: "Hi")
+    model.name = "local"
+    new = run_sync(Agent(), "Hi", model=model, entry=entry).run_dir
+    assert AgentSpec.from_run(new).model is None
+    del entry["local"]
+    old = run_sync(Agent(), "Hi", model=model, entry=entry).run_dir
+    assert AgentSpec.from_run(old, trust=True).model == "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"

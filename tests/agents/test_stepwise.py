@@ -100,6 +100,23 @@ async def test_a_list_fans_out_and_its_lookups_start_together():
     assert "Ostrel? blue slate" in model.read[-1]
 
 
+async def test_a_wide_fan_out_fits_the_window_and_says_what_it_left_out(tmp_path):
+    ships = [f"Gull{letter}" for letter in "abcdefghijklmn"]
+    rows = [("Fleet", f"The fleet owns {', '.join(ships)}.")]
+    known = {"What does the fleet own?": ships}
+    for verb in ("built", "painted", "sailed"):
+        rows += [(ship, f"{ship} was {verb} by Dorn, {'long ago, ' * 60}too.") for ship in ships]
+        known |= {f"Who {verb} {ship}?": "Dorn" for ship in ships}
+    corpus = tmp_path / "corpus.jsonl"
+    corpus.write_text("\n".join(json.dumps({"title": t, "text": text}) for t, text in rows))
+    steps = [f"Who {verb} each of #1?" for verb in ("built", "painted", "sailed")]
+    model = Small(["What does the fleet own?", *steps], known=known)
+    result = await run(stepwise(corpus), "Who made the fleet?", model=model)
+    assert len(model.read[-1]) < 18_000 and "Who sailed Gulll? Dorn" in model.read[-1]
+    assert "Not asked: Who built Gullm? Who built Gulln?" in result.warnings[0].text
+    assert {citation.title for citation in result.citations} == {"Fleet", *ships[:12]}
+
+
 async def test_an_answer_from_memory_is_dropped_and_the_rest_is_planned_again():
     lost = "Which town is the seat of government?"
     model = Small([lost, CHAIN[1]], CHAIN, known={**KNOWN, lost: "Paris"})
@@ -223,6 +240,7 @@ async def test_a_stored_run_keeps_the_agent_that_it_had():
         ({"docs": (), "search": "searxng", "search_url": "http://127.0.0.1:9"}, "stepwise"),
         ({"agent": "assistant"}, "assistant"),
         ({"critic": True}, "assistant"),
+        ({"workspace": DOCS}, "assistant"),
         ({"docs": ()}, "assistant"),
     ],
 )
@@ -230,9 +248,10 @@ def test_it_is_the_default_for_a_small_model_with_sources(settings, name):
     assert AgentSpec(**{"model": "local", "docs": [DOCS], **settings}).build().name == name
 
 
-def test_a_flag_that_it_would_ignore_is_refused():
-    with pytest.raises(UsageError, match="--code does not go"):
-        AgentSpec(agent="stepwise", docs=[DOCS], code=True).build()
+@pytest.mark.parametrize("given", [{"code": True}, {"workspace": DOCS}, {"write": True}])
+def test_a_flag_that_it_would_ignore_is_refused(given):
+    with pytest.raises(UsageError, match=f"^--{next(iter(given))} "):
+        AgentSpec(agent="stepwise", docs=[DOCS], **given).build()
 
 
 def test_a_number_sign_in_the_question_is_text():

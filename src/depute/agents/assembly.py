@@ -28,7 +28,7 @@ _SCHEMES = {"one": DelegateOne, "wait": DelegateWait}
 # These shape an agent's own turns, and the stepwise agent takes none.
 _FOR_A_MODEL_THAT_STEERS = (
     *("tools", "mcp", "code", "ask_user", "plan", "critic", "critic_model"),
-    *("delegation", "delegate_model", "root_tools"),
+    *("delegation", "delegate_model", "root_tools", "workspace"),
 )
 
 
@@ -139,6 +139,8 @@ def build_agent(spec: Buildable) -> Agent:
     agent = own or builder.ready_made()
     if (spec.code_timeout or spec.code_unconfined) and not (spec.writes_code or spec.workspace):
         raise UsageError("--code-timeout and --code-unconfined go with --code or --workspace")
+    if (spec.write or spec.workspace_include) and not spec.workspace:
+        raise UsageError("--write and --workspace-include go with --workspace DIR")
     if spec.reranker and not (spec.is_stepwise or spec.agent == "reporter"):
         raise UsageError("--reranker goes with --agent stepwise or reporter")
     if spec.sections and spec.agent != "reporter":
@@ -182,9 +184,7 @@ class _Builder:
         if spec.agent == "reporter":
             from depute.agents.reporter import reporter
 
-            unused: tuple[str, ...] = (*_FOR_A_MODEL_THAT_STEERS, "files", "workspace")
-            if given := [name for name in unused if getattr(spec, name)]:
-                raise UsageError(f"{flag_of(given[0])} does not go with --agent reporter")
+            self._refuse(*_FOR_A_MODEL_THAT_STEERS, "files")
             judge, reranker = self._judge(), self._reranker()
             return reporter(
                 sections=spec.sections, judge=judge, reranker=reranker, **self._sources()
@@ -196,17 +196,19 @@ class _Builder:
         if spec.is_stepwise:
             from depute.agents.stepwise import stepwise
 
-            if given := [name for name in _FOR_A_MODEL_THAT_STEERS if getattr(spec, name)]:
-                raise UsageError(f"{flag_of(given[0])} does not go with --agent stepwise")
+            self._refuse(*_FOR_A_MODEL_THAT_STEERS)
             return stepwise(reranker=self._reranker(), **self._sources())
         if spec.agent == "scanner":
             from depute.agents.large_files import scanner
 
-            unused = (*_FOR_A_MODEL_THAT_STEERS, "docs", "web", "search", "search_url", "workspace")
-            if given := [name for name in unused if getattr(spec, name)]:
-                raise UsageError(f"{flag_of(given[0])} does not go with --agent scanner")
+            self._refuse(*_FOR_A_MODEL_THAT_STEERS, "docs", "web", "search", "search_url")
             return scanner(spec.files, reader=self._model(spec.reader_model), ocr=spec._ocr())
         return Agent()
+
+    def _refuse(self, *unused: str) -> None:
+        """Settings that the ready-made agent would ignore."""
+        if given := [name for name in unused if getattr(self.spec, name)]:
+            raise UsageError(f"{flag_of(given[0])} does not go with --agent {self.spec.agent}")
 
     def covering_files(self, first: Agent) -> Agent:
         """Should an attachment not fit, a small model gets it scanned, and any other gets tools."""
@@ -298,8 +300,6 @@ class _Builder:
     def _workspace(self) -> list[ToolSource]:
         spec = self.spec
         if not spec.workspace:
-            if spec.write or spec.workspace_include:
-                raise UsageError("--write and --workspace-include go with --workspace DIR")
             return []
         from depute.sandbox import Code
         from depute.workspace import Workspace

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any, Unpack
 
+from depute.agents.calls import value_of
 from depute.core.agent import Agent, Hook
 from depute.core.context import Context, Validator
 from depute.core.errors import Stop
@@ -10,6 +11,7 @@ from depute.core.events import ToolFinished
 from depute.core.markers import ID, without_markers
 from depute.core.messages import Message, as_text
 from depute.core.prompts import prompt
+from depute.documents.attachments import ATTACHED
 from depute.research import ClaimJudge, Index, Research, grounded
 from depute.research.checks.judge import judge as judge_claim
 from depute.research.index import Paths
@@ -62,9 +64,7 @@ class _ResearchFirst(Hook):
         if has_more_to_do or not await known_small(ctx, ctx.model):
             return None
         result = await ctx.call("research", {"question": _question(ctx)}, 0)
-        if result.is_error:
-            raise Stop(as_text(result.value))
-        report = as_text(result.value)
+        report = as_text(value_of(result))
         if self._judge and not report.startswith((NOT_FOUND, DISAGREE)):
             claim = f"{_question(ctx)} {report.splitlines()[0]}"
             if problem := await judge_claim(ctx, claim, result.citations, self._judge.model):
@@ -109,7 +109,7 @@ def _results(ctx: Context) -> list[ToolFinished]:
 
 def _question(ctx: Context) -> str:
     """The task without its attachments, which must not go to a search engine."""
-    return ctx.task.partition("\n\nAttached file ")[0].strip()[:LONGEST_QUESTION]
+    return ctx.task.partition(ATTACHED)[0].strip()[:LONGEST_QUESTION]
 
 
 def _has_material(ctx: Context) -> bool:

@@ -14,6 +14,7 @@ from depute.agents.settings import SETTINGS, flag_of
 from depute.agents.trust import is_signed, risky_flags, signed, without_keys
 from depute.core.agent import Agent
 from depute.core.errors import UsageError
+from depute.core.events import ModelRequested
 from depute.core.limits import Limits
 from depute.core.messages import Json, Message, well_formed
 from depute.core.model import DEFAULT_LOCAL
@@ -151,13 +152,17 @@ class AgentSpec(Buildable):
                 f"the run came from elsewhere, and would use {', '.join(risky)}; "
                 "if you trust all that, pass trust=True"
             )
-        return spec if "local" in run.entry else spec._with_first_local(besides=changes)
+        return spec if "local" in run.entry else spec._with_first_local(run, besides=changes)
 
-    def _with_first_local(self, besides: Container[str]) -> Self:
+    def _with_first_local(self, run: RunState, besides: Container[str]) -> Self:
         """A run keeps the embedded model that it began with."""
-        models = (n for n, each in SETTINGS.items() if each.kind == "model" and n not in besides)
+        models = {name: getattr(self, name) for name, s in SETTINGS.items() if s.kind == "model"}
+        if not self.model and run.root:  # a user's agent that names none had the default
+            models["model"] = next((e.model for e in run.root.of_type(ModelRequested)), None)
         named: dict[str, Any] = {
-            name: f"local:{_FIRST_LOCAL}" for name in models if getattr(self, name) == "local"
+            name: f"local:{_FIRST_LOCAL}"
+            for name, model in models.items()
+            if model == "local" and name not in besides
         }
         return replace(self, **named)
 
@@ -186,7 +191,7 @@ class AgentSpec(Buildable):
                 "flags": {_STORED_AS.get(name, name): value for name, value in given.items()},
                 "withheld": [flag_of(name) for name in withheld],
                 "cwd": str(Path.cwd()),
-                **({"local": DEFAULT_LOCAL} if "local" in given.values() else {}),
+                **({"local": DEFAULT_LOCAL} if "local" in given.values() or not self.model else {}),
             }
         )
 

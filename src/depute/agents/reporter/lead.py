@@ -8,6 +8,7 @@ from depute.agents.reporter.sections import Brief, Section, section_writer
 from depute.core.agent import Agent
 from depute.core.errors import UsageError
 from depute.core.limits import COUNT
+from depute.documents.attachments import ATTACHED
 from depute.research import ClaimJudge, Index, Reranker
 from depute.research.index import Paths
 from depute.research.inquiry import ADDRESS
@@ -45,7 +46,7 @@ def reporter(
 
     async def write_report(ctx: WorkflowContext, topic: str) -> str:
         """Writes a report on a topic, with a checked quote for each claim."""
-        if "\n\nAttached file " in topic:
+        if ATTACHED in topic:
             raise UsageError("the reporter reads no attachments; give the file as documents")
         outline = await ctx.run(planner, topic)
         site = next(iter(ADDRESS.findall(topic)), None)

@@ -2,10 +2,11 @@
 
 from pydantic import BaseModel, TypeAdapter
 
+from depute.agents.calls import value_of
 from depute.core.agent import Agent
 from depute.core.context import Context
-from depute.core.errors import Invalid, Stop
-from depute.core.messages import Citation, as_text
+from depute.core.errors import Invalid
+from depute.core.messages import Citation
 from depute.core.prompts import prompt
 from depute.research.inquiry import ADDRESS, without_addresses
 from depute.research.opening import known_small
@@ -68,9 +69,7 @@ def _has_questions(ctx: Context, outline: Outline) -> Outline:
 async def passages(
     ctx: Context, query: str, k: int, site: str | None, index: int
 ) -> list[Citation]:
-    """Search, as call number `index`. A search that fails must not pass for one with no results."""
+    """Search, as call number `index`."""
     arguments = {"query": query[:LONGEST_QUESTION], "k": k, "site": site}
-    result = await ctx.call("find_passages", arguments, index)
-    if result.is_error:
-        raise Stop(as_text(result.value))
-    return TypeAdapter(list[Citation]).validate_python(result.value)
+    found = value_of(await ctx.call("find_passages", arguments, index))
+    return TypeAdapter(list[Citation]).validate_python(found)

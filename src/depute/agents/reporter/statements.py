@@ -34,9 +34,9 @@ class Statement(BaseModel):
 
 def checked(drafted: Sequence[Drafted], found: Sequence[Citation]) -> list[Statement]:
     """Each claim with its quotes. One with a wrong number gets the passage that does hold it."""
-    statements = []
+    statements, known = [], {each.id: each for each in found}
     for claim in drafted:
-        marked = claims_of(_ON_PASSAGES.sub("", " ".join(claim.text.split())), {})
+        marked = claims_of(_ON_PASSAGES.sub("", " ".join(claim.text.split())), known)
         if not stems(text := " ".join(each.text for each in marked)):
             continue
         named = [found[n - 1] for n in dict.fromkeys(claim.passages) if 1 <= n <= len(found)]

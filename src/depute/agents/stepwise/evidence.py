@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 from typing import Literal
 
 from pydantic import BaseModel
 
+from depute.agents.calls import value_of
 from depute.core.context import Context
-from depute.core.errors import Stop
-from depute.core.events import ToolFinished
-from depute.core.messages import Citation, Json, as_text
+from depute.core.messages import Citation
 from depute.core.tools import Toolbox, tool
 from depute.research import Index, Passage, Reranker
 from depute.research.document_search import gist
@@ -21,6 +21,7 @@ Scope = Literal["fact", "retry", "whole", "extra"]
 _POOL = 20
 _SIZE = 700  # characters of each passage
 _PER_READING = 3
+_MOST_READ = 16_000  # characters of quotes: about half of a small model's window
 _MARGIN = 4.0  # a passage that the reranker scores this far under the best is seldom of use
 _BY_WORDS = {"whole": 4, "extra": 2}
 
@@ -38,7 +39,7 @@ class Quote(BaseModel):
 
     @property
     def citation(self) -> Citation:
-        return Citation(self.source, self.text, self.kept)
+        return Citation(self.source, self.text, self.kept, self.title)
 
 
 class Search(Toolbox):
@@ -92,20 +93,17 @@ async def gather(ctx: Context, question: str, scope: Scope, index: int) -> list[
     if scope != "fact":
         return []
     value_of(result := await ctx.call("research", {"question": question}, index))
-    return [Quote(source=c.source, text=c.quote, kept=c.kept) for c in result.citations]
-
-
-def value_of(result: ToolFinished) -> Json:
-    """A call that fails must not pass for one that found nothing."""
-    if result.is_error:
-        raise Stop(as_text(result.value))
-    return result.value
+    return [
+        Quote(source=c.source, title=c.title, text=c.quote, kept=c.kept) for c in result.citations
+    ]
 
 
 def reading(quotes: Iterable[Quote], question: str, notes: Sequence[str] = ()) -> str:
-    """The text that the model answers from."""
+    """The text that the model answers from. After a wide fan-out, notes stand for most quotes."""
+    texts = list(map(str, quotes))
+    fitting = sum(size <= _MOST_READ for size in accumulate(map(len, texts)))
     found = ["Found so far:", *notes] if notes else []
-    return "\n".join([*map(str, quotes), *found, f"Question: {question}"])
+    return "\n".join([*texts[: fitting or 1], *found, f"Question: {question}"])
 
 
 def support(answer: str, quotes: Sequence[Quote]) -> Quote | None:

@@ -9,7 +9,7 @@ from depute.agents.stepwise.plans import Plan, Steps
 from depute.core.agent import Agent
 from depute.core.context import Child, Context
 from depute.core.errors import ErrorKind, LimitReached
-from depute.core.events import Notice
+from depute.core.events import Loss, Notice
 from depute.core.messages import Json
 from depute.core.prompts import prompt
 
@@ -94,7 +94,7 @@ class Inquiry:
     def _capped(self, questions: list[str]) -> list[str]:
         if left_out := questions[MOST_ITEMS:]:
             text = f"A step covers {MOST_ITEMS} items at most. Not asked: {' '.join(left_out)}"
-            self._ctx.emit(Notice(text=text))
+            self._ctx.emit(Notice(kind=Loss.CUT_RESULT, text=text))
         return questions[:MOST_ITEMS]
 
     async def _look_up(self, wants_list: dict[str, bool]) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any, Unpack
 
+from depute.agents.calls import value_of
 from depute.agents.stepwise.evidence import (
     Quote,
     Search,
@@ -11,7 +12,6 @@ from depute.agents.stepwise.evidence import (
     is_yes_or_no,
     reading,
     support,
-    value_of,
 )
 from depute.agents.stepwise.inquiry import Inquiry, Team, planner
 from depute.agents.stepwise.lookups import Answer, lookup
@@ -21,6 +21,7 @@ from depute.core.errors import UsageError
 from depute.core.events import AgentStarted
 from depute.core.prompts import prompt
 from depute.core.tools import ToolSource, tool
+from depute.documents.attachments import ATTACHED
 from depute.research import Index, Reranker, Research, grounded
 from depute.research.index import Paths
 from depute.research.report import NOT_FOUND
@@ -44,7 +45,7 @@ def stepwise(
     this suits a model that is too small to steer itself.
 
     Args:
-        reranker: Chooses among the passages that a search of the documents finds.
+        reranker: Chooses among the passages that a search finds. It is unused with the web.
         options: What `Research` takes. With the web, each step goes through it.
     """
     source: ToolSource
@@ -78,7 +79,7 @@ class _Lead(Hook):
 
 
 async def _investigate(ctx: Context, team: Team) -> Any:
-    question = ctx.task.partition("\n\nAttached file ")[0].strip()[:LONGEST_QUESTION]
+    question = ctx.task.partition(ATTACHED)[0].strip()[:LONGEST_QUESTION]
     earlier, inquiry = _earlier(ctx), Inquiry(ctx, team)
     steps = await inquiry.plan(f"{earlier}Question: {question}")
     if steps and (len(steps.texts) > 1 or not can_search(ctx)):

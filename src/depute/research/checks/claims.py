@@ -57,15 +57,23 @@ def claims_of(answer: str, known: Mapping[str, Citation]) -> list[Marked]:
     answer, found, at = _with_brackets(answer, known), [], 0
     for sentence in sentences(answer):
         at += len(sentence)
-        marks = [mark for mark in _MARKS.finditer(sentence) if mark.lastgroup]
+        marks = [mark for mark in _MARKS.finditer(sentence) if _is_marker(mark, known)]
         named = {name: resolve(name, known) for mark in marks for name in ID.findall(mark[0])}
         dangling = [f"[{name}]" for name, citation in named.items() if not citation]
         dangling += [mark[0].strip() for mark in marks if mark["number"] and known]
         below = answer[at:].partition("\n\n")[0] if sentence.rstrip().endswith(":") else ""
-        text = _MARKS.sub(lambda mark: "" if mark.lastgroup else mark[0], sentence).strip()
+        text = _MARKS.sub(lambda mark: mark[0] * (not _is_marker(mark, known)), sentence).strip()
         cited = tuple(dict.fromkeys(filter(None, named.values())))
         found.append(Marked(text, sentence, cited, tuple(dangling), items(below.splitlines())))
     return found
+
+
+def _is_marker(mark: re.Match[str], known: Mapping[str, Citation]) -> bool:
+    """A number in brackets is a source's own text if a quote has it after the same word."""
+    if not mark["number"]:
+        return bool(mark["marker"])
+    phrase = mark.string[: mark.start()].rpartition(" ")[2] + mark[0]
+    return not (mark[0].startswith(" ") and any(phrase in each.quote for each in known.values()))
 
 
 def _with_brackets(answer: str, known: Mapping[str, Citation]) -> str:
@@ -97,7 +105,7 @@ def relabelled(
     spare = [] if claim.citations else list(instead)
 
     def label(mark: re.Match[str]) -> str:
-        if not (mark["marker"] or (mark["number"] and known)):
+        if not _is_marker(mark, known) or (mark["number"] and not known):
             return mark[0]
         cited = [*filter(None, (resolve(name, known) for name in ID.findall(mark[0]))), *spare]
         spare.clear()

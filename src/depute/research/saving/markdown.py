@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
 
 from depute.core.messages import Citation
 from depute.core.printable import printable
@@ -63,8 +64,13 @@ def references(citations: Sequence[Citation]) -> str:
 
 
 def parser() -> MarkdownIt:
-    """One for untrusted text: no raw HTML, and no picture that would load from elsewhere."""
-    return MarkdownIt("commonmark", {"html": False}).enable("table").disable(["image", "reference"])
+    """One for untrusted text: no raw HTML, and no picture that would load from elsewhere.
+
+    An escaped character stays a `text_special` token, so that an escaped `[1]` is no marker.
+    """
+    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+    markdown.add_render_rule("text_special", RendererHTML.text)
+    return markdown.disable(["image", "reference", "text_join"])
 
 
 def with_markers(text: str, count: int) -> Iterator[str | int]:

@@ -94,7 +94,7 @@ class _Writer:
             paragraph.add_run(node.content).font.name = _CODE_FONT
         elif node.type in ("softbreak", "hardbreak"):
             paragraph.add_run("\n")
-        elif node.type == "text":
+        elif node.type in ("text", "text_special"):
             for part in filter(None, with_markers(node.content, self._references)):
                 run = paragraph.add_run(part if isinstance(part, str) else f"[{part}]")
                 run.bold, run.italic = (

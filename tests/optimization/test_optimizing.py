@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Literal
 
 import pytest
@@ -19,6 +20,7 @@ from depute.mapping import Map
 from depute.models import ScriptedModel, call
 from depute.optimization import load_optimization, optimize
 from depute.training import train
+from tests.support import need
 
 TOPICS = {"parcel": "shipping", "invoice": "billing", "password": "account"}
 TASKS = [
@@ -237,8 +239,15 @@ def by_halves(task, answer):
 
 
 REWRITING = {"tune": "instructions", "scorer": by_halves, "batch": 2}
+needs_gepa = pytest.mark.usefixtures("gepa")
 
 
+@pytest.fixture
+def gepa():
+    need(find_spec("gepa"), "rewriting instructions needs gepa, from the `optimize` extra")
+
+
+@needs_gepa
 async def test_the_agent_at_fault_gets_new_instructions_and_tool_descriptions(tmp_path):
     model = ScriptedModel(rewriting_shop)
     record = await optimize(SHOP, PRICES, out=tmp_path, model=model, **REWRITING)
@@ -263,6 +272,7 @@ async def test_the_agent_at_fault_gets_new_instructions_and_tool_descriptions(tm
     "reply",
     ["not JSON", {"instructions": "Be worse."}, {"tools": [{"name": "x", "description": "y"}]}],
 )
+@needs_gepa
 async def test_bad_rewrites_cost_their_rounds_and_change_nothing(tmp_path, reply, caplog):
     valid = {"cause": "x", "agent": "shop helper", "instructions": "Help.", "tools": []}
     writer = ScriptedModel(lambda _: reply if isinstance(reply, str) else json.dumps(valid | reply))
@@ -276,6 +286,7 @@ async def test_bad_rewrites_cost_their_rounds_and_change_nothing(tmp_path, reply
     assert ("no rewrite in this round" in caplog.text) == ("instructions" not in reply)
 
 
+@needs_gepa
 async def test_a_mistyped_rewriting_model_is_corrected_with_nothing_paid_twice(tmp_path):
     def unknown(request):
         raise ModelError("no such model")
@@ -287,6 +298,7 @@ async def test_a_mistyped_rewriting_model_is_corrected_with_nothing_paid_twice(t
     assert record.kept and record.spent["calls"] == len(model.requests)
 
 
+@needs_gepa
 async def test_no_tool_descriptions_are_asked_for_where_there_are_no_tools(tmp_path):
     writer = ScriptedModel(['{"cause": "x", "agent": "clerk", "instructions": "Use the list."}'])
 
@@ -300,6 +312,7 @@ async def test_no_tool_descriptions_are_asked_for_where_there_are_no_tools(tmp_p
     assert "tools" not in writer.requests[0].output["properties"]
 
 
+@needs_gepa
 async def test_one_budget_holds_over_all_stages_and_no_request_is_made_twice(tmp_path):
     keywords = REWRITING | {"tune": "examples,instructions", "choose": "fixed", "parallel": 1}
     whole = ScriptedModel(rewriting_shop)
@@ -324,6 +337,7 @@ async def test_one_budget_holds_over_all_stages_and_no_request_is_made_twice(tmp
 
 
 @pytest.mark.parametrize("stop", ["cancel", "outage"])
+@needs_gepa
 async def test_a_stop_inside_the_search_is_resumed(tmp_path, stop):
     reached = asyncio.Event()
 
@@ -338,6 +352,7 @@ async def test_a_stop_inside_the_search_is_resumed(tmp_path, stop):
     work = asyncio.create_task(
         optimize(SHOP, PRICES, out=tmp_path, model=ScriptedModel(failing), **REWRITING)
     )
+    work.add_done_callback(lambda _: reached.set())  # an early error must not leave this waiting
     await reached.wait()
     if stop == "cancel":
         work.cancel()

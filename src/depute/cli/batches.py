@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 from depute.cli.output import note
 from depute.cli.running import on_signals
 from depute.core import clock
+from depute.core.errors import LimitReached
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -25,6 +26,21 @@ class Counted(Protocol):
 
 T = TypeVar("T")
 P = TypeVar("P", bound=Counted)
+
+
+def finish(
+    start: Callable[[Callable[[P], None]], Coroutine[Any, Any, T]], describe: Callable[[P], str]
+) -> T | None:
+    """The result of work that reports its progress, or `None` after saying why it stopped."""
+    try:
+        with progress_bar(describe) as show:
+            result = asyncio.run(until_signal(start(show)))
+    except LimitReached as limit:
+        note(str(limit))
+        return None
+    if result is None:
+        note("stopped; run the same command again to resume")
+    return result
 
 
 async def until_signal(work: Coroutine[Any, Any, T]) -> T | None:

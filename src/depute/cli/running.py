@@ -7,9 +7,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import TextIO
 
+from depute.agents.settings import SpecFields
 from depute.cli.approvals import Prompter
+from depute.cli.files import deliver
 from depute.cli.progress import Progress
+from depute.cli.report import report
 from depute.journal.result import Result
 from depute.runtime import Run, RunOptions
 
@@ -42,6 +46,13 @@ class Watcher:
 
         with on_signals(stop), self.progress.following(run.state):
             return await run
+
+    def see_through(self, run: Run, spec: SpecFields, out: TextIO, *, as_json: bool) -> int:
+        """Follow a command's one run, print its result, write its files, and give the exit code."""
+        result = asyncio.run(self.follow(run))
+        code = report(result, out, as_json=as_json)
+        deliver(result, spec)
+        return code
 
 
 @contextmanager

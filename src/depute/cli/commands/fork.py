@@ -1,17 +1,16 @@
 """Branch a run."""
 
 import argparse
-import asyncio
 import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from depute.cli.files import allow_file_flags, deliver
+from depute.cli.files import allow_file_flags
 from depute.cli.flags import add_shared_flags
 from depute.cli.output import reserved_stdout
 from depute.cli.reopening import add_run_argument, add_trust_flag, reopened
-from depute.cli.report import add_json_flag, report
+from depute.cli.report import add_json_flag
 from depute.cli.running import Watcher
 from depute.cli.setup import Setup
 from depute.core.messages import Json
@@ -96,7 +95,4 @@ def main(args: argparse.Namespace) -> int:
             run_dir=folder,
             **watcher.attached_to(setup.options()),
         )
-        result = asyncio.run(watcher.follow(forked))
-        code = report(result, out, as_json=args.json)
-        deliver(result, setup)
-        return code
+        return watcher.see_through(forked, setup, out, as_json=args.json)

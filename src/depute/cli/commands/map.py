@@ -6,14 +6,14 @@ import json
 from dataclasses import replace
 from typing import TextIO
 
-from depute.cli.files import allow_file_flags, deliver
+from depute.cli.files import allow_file_flags
 from depute.cli.flags import add_map_flags, add_shared_flags, count
 from depute.cli.main import FAILED
 from depute.cli.map_setup import MapSetup
 from depute.cli.output import counted, note, printable, reserved_stdout
 from depute.cli.progress import totals
 from depute.cli.progress_bar import duration
-from depute.cli.report import add_json_flag, address_of, explain, report
+from depute.cli.report import add_json_flag, address_of, explain
 from depute.cli.running import Watcher
 from depute.core.errors import UsageError
 from depute.core.messages import as_text
@@ -93,10 +93,7 @@ def main(args: argparse.Namespace) -> int:
         options["wait_for_batches"] = not args.no_wait
         title = args.title or title_of(asked)
         started = setup.map.run(run_dir=args.run_dir, title=title, **options)
-        result = asyncio.run(watcher.follow(started))
-        code = report(result, out, as_json=args.json)
-        deliver(result, setup)
-        return code
+        return watcher.see_through(started, setup, out, as_json=args.json)
 
 
 def _names(given: list[str] | None) -> list[str]:

@@ -1,7 +1,6 @@
 """Improve an agent's prompts: examples, instructions and tool descriptions."""
 
 import argparse
-import asyncio
 import inspect
 import json
 from collections.abc import Callable, Iterator
@@ -9,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from depute.cli.batches import progress_bar, until_signal
+from depute.cli.batches import finish
 from depute.cli.commands.compare import aligned
 from depute.cli.commands.eval import add_dataset_flags, dataset_from, scorer_from, total_from
 from depute.cli.flags import add_shared_flags, count, given_flags, whole
@@ -17,7 +16,7 @@ from depute.cli.learning import progress_line, score_line
 from depute.cli.main import UNFINISHED
 from depute.cli.output import counted, note, printable, reserved_stdout
 from depute.cli.setup import Setup
-from depute.core.errors import LimitReached, UsageError
+from depute.core.errors import UsageError
 from depute.evals import Dataset
 from depute.learning.examples import left_out
 from depute.learning.records import Progress
@@ -108,14 +107,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     with reserved_stdout() as out:
-        try:
-            with progress_bar(progress_line) as show:
-                record = asyncio.run(until_signal(_optimize(args, show)))
-        except LimitReached as limit:
-            note(str(limit))
-            return UNFINISHED
-        if not record:
-            note("stopped; run the same command again to resume")
+        if not (record := finish(partial(_optimize, args), progress_line)):
             return UNFINISHED
         lines = [(name, printable(text)) for name, text in _summary(record)]
         print(json.dumps(record.to_dict(), indent=2) if args.json else aligned(lines), file=out)

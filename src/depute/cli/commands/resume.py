@@ -1,14 +1,13 @@
 """Resume a run, and answer what it waits for."""
 
 import argparse
-import asyncio
 
 from depute.cli.approvals import arguments_from
-from depute.cli.files import allow_file_flags, deliver
+from depute.cli.files import allow_file_flags
 from depute.cli.flags import add_map_flags, add_shared_flags
 from depute.cli.output import reserved_stdout
 from depute.cli.reopening import add_run_argument, add_trust_flag, reopened
-from depute.cli.report import add_json_flag, report
+from depute.cli.report import add_json_flag
 from depute.cli.running import Watcher
 from depute.core.context import Decision
 from depute.core.errors import UsageError
@@ -65,10 +64,7 @@ def main(args: argparse.Namespace) -> int:
         resumed = resume(
             setup.build(), folder, decisions=decisions, retry_failed=args.retry_failed, **options
         )
-        result = asyncio.run(watcher.follow(resumed))
-        code = report(result, out, as_json=args.json)
-        deliver(result, setup)
-        return code
+        return watcher.see_through(resumed, setup, out, as_json=args.json)
 
 
 def _decisions(args: argparse.Namespace, state: RunState) -> dict[str, Decision]:

@@ -1,13 +1,12 @@
 """Run a task."""
 
 import argparse
-import asyncio
 import sys
 
-from depute.cli.files import allow_file_flags, deliver
+from depute.cli.files import allow_file_flags
 from depute.cli.flags import add_shared_flags
 from depute.cli.output import reserved_stdout
-from depute.cli.report import add_json_flag, report
+from depute.cli.report import add_json_flag
 from depute.cli.running import Watcher
 from depute.cli.setup import Setup
 from depute.runtime import as_task, run, title_of
@@ -31,10 +30,7 @@ def main(args: argparse.Namespace) -> int:
         options = watcher.attached_to(setup.options())
         task, title = setup.task(asked.content), args.title or title_of(asked)
         started = run(setup.build(), task, run_dir=args.run_dir, title=title, **options)
-        result = asyncio.run(watcher.follow(started))
-        code = report(result, out, as_json=args.json)
-        deliver(result, setup)
-        return code
+        return watcher.see_through(started, setup, out, as_json=args.json)
 
 
 def _piped_text() -> str:

@@ -1,7 +1,6 @@
 """Train a model on its own good runs."""
 
 import argparse
-import asyncio
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, fields
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from depute.agents.python_files import load_python
 from depute.agents.settings import flag_of
-from depute.cli.batches import progress_bar, until_signal
+from depute.cli.batches import finish
 from depute.cli.commands.compare import aligned
 from depute.cli.commands.eval import (
     add_dataset_flags,
@@ -23,7 +22,7 @@ from depute.cli.learning import progress_line, score_line
 from depute.cli.main import UNFINISHED
 from depute.cli.output import counted, note, reserved_stdout
 from depute.cli.setup import Setup
-from depute.core.errors import LimitReached, UsageError
+from depute.core.errors import UsageError
 from depute.learning.examples import left_out
 from depute.training import Command, LoRA, Progress, Trainer, Training, export, train
 from depute.training.exporting import holds_runs
@@ -120,14 +119,7 @@ def main(args: argparse.Namespace) -> int:
             return 0
         if args.export_only:
             _warn_of(args, [field.name for field in fields(LoRA) if field.name != "seed"])
-        try:
-            with progress_bar(progress_line) as show:
-                training = asyncio.run(until_signal(_train(args, show)))
-        except LimitReached as limit:
-            note(str(limit))
-            return UNFINISHED
-        if not training:
-            note("stopped; run the same command again to resume")
+        if not (training := finish(partial(_train, args), progress_line)):
             return UNFINISHED
         if args.json:
             print(json.dumps(training.to_dict(), indent=2), file=out)

@@ -24,17 +24,18 @@ async def work_so_far(
     shown, unseen = ((), images) if reader else (images, ())
     rules = await ctx.instructions()
     room = await _room(ctx, reader or ctx.model)
+    rules = abridge(rules or "", min(room // 6, _LONGEST_INSTRUCTIONS))
     messages = [message for message in ctx.history if message.origin != "hint"]
     start = max((i for i, m in enumerate(messages) if _is_task(m, ctx.task)), default=-1)
     earlier, work = messages[: max(start, 0)], messages[start + 1 :]
     if answer is not None and work and (work[-1].role, work[-1].content) == ("assistant", answer):
         work.pop()
     parts = [
-        rules and f"The agent's instructions: {_cut(rules, min(room // 6, _LONGEST_INSTRUCTIONS))}",
+        rules and f"The agent's instructions: {rules}",
         earlier and f"Earlier conversation:\n{_lines(earlier, room // 6)}",
-        f"Task: {_cut(ctx.task, room // 3)}{_UNSEEN * len(unseen)}",
+        f"Task: {abridge(ctx.task, room // 3)}{_UNSEEN * len(unseen)}",
         work and f"Work so far:\n{_lines(work, room // 2)}",
-        answer is not None and f"Proposed answer: {_cut(answer, room // 3)}",
+        answer is not None and f"Proposed answer: {abridge(answer, room // 3)}",
     ]
     return Message("user", "\n\n".join(str(part) for part in parts if part), images=shown)
 
@@ -68,8 +69,8 @@ def _is_task(message: Message, task: str) -> bool:
 def _lines(messages: list[Message], room: int) -> str:
     lines = [_line(message) for message in messages]
     if sum(map(len, lines)) > room:
-        lines = [_cut(line, max(400, room // len(lines))) for line in lines]
-    return _cut("\n".join(lines), room)
+        lines = [abridge(line, max(400, room // len(lines))) for line in lines]
+    return abridge("\n".join(lines), room)
 
 
 def _line(message: Message) -> str:
@@ -80,5 +81,6 @@ def _line(message: Message) -> str:
     return f"{speaker}: {said}{_UNSEEN * len(message.images)}"
 
 
-def _cut(text: str, size: int) -> str:
+def abridge(text: str, size: int) -> str:
+    """The start and end of a text that is longer than `size`, with a mark between them."""
     return text if len(text) <= size else f"{text[: size // 2]} [...] {text[-(size // 2) :]}"

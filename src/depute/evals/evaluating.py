@@ -27,6 +27,7 @@ from depute.evals.specs import SpecAgents, config_of
 from depute.evals.spending import budget_of, is_metered, spent_in
 from depute.evals.tasks import Dataset, Task
 from depute.journal.folders import StrPath
+from depute.net.retry import waits_out_outages
 from depute.runtime import RunOptions, check_options
 
 _TRIED_FOR_SET_UP = 10
@@ -104,11 +105,9 @@ async def evaluate(
     manifest = manifest_of(dataset, samples, {**(config or {}), **describe(runner)})
 
     with writing(folder, dataset, manifest, retry_failed=retry_failed) as write:
-        left = _Remaining(folder, dataset, samples, parallel, write, on_progress)
-        if "retries" in runner.options and "outage_timeout" not in runner.options:
-            left.not_scored = frozenset()
+        left = _Remaining(folder, dataset, samples, parallel, runner, write, on_progress)
         try:
-            if batch := left.batch(total, chosen.needs_answer):
+            if batch := left.batch(total):
                 await _work_through(batch, runner, dask)
             left.release()
             left.refuse_losses()
@@ -153,12 +152,7 @@ class _Remaining:
 
     Until an attempt ends in another way, those that fail as on a wrong key are held back. If more
     do than were begun together, or all do, the set-up is at fault and they stay unfinished.
-
-    Attributes:
-        not_scored: The errors that say nothing of the agent, so that an attempt stays unfinished.
     """
-
-    not_scored = OUTAGES | SETUP_FAULTS
 
     def __init__(
         self,
@@ -166,11 +160,15 @@ class _Remaining:
         dataset: Dataset,
         samples: int,
         parallel: int,
+        runner: Runner,
         write: Callable[[Attempt], None],
         on_progress: Callable[[Progress], object] | None,
     ) -> None:
         self.folder, self.dataset, self.samples = folder, dataset, samples
         self._parallel, self._write, self._on_progress = parallel, write, on_progress
+        self._needs_answer = runner.system.scorer.needs_answer
+        # These errors say nothing of the agent, unless the user has chosen that they fail it.
+        self._not_scored = OUTAGES | SETUP_FAULTS if waits_out_outages(runner.options) else ()
         self._held: list[Attempt] = []
         self._in_doubt = True
         self._last_lost: Attempt | None = None
@@ -184,7 +182,7 @@ class _Remaining:
         self._meter.start_clock()
         self._announce()
 
-    def batch(self, total: Limits, needs_answer: bool) -> Batch | None:
+    def batch(self, total: Limits) -> Batch | None:
         if not next(self._jobs(), None):
             return None
         spent = self._meter.spent
@@ -192,14 +190,14 @@ class _Remaining:
             if (self.folder / job.run).exists():
                 spent = spent.plus(spent_in(self.folder / job.run))
         parallel = min(self._parallel, self._meter.total - len(self._done))
-        return Batch(self.folder, self._jobs(needs_answer), parallel, total, spent, self._record)
+        return Batch(self.folder, self._jobs(), parallel, total, spent, self._record)
 
-    def _jobs(self, needs_answer: bool = True) -> Iterator[Job]:
+    def _jobs(self) -> Iterator[Job]:
         """Every task once before any twice, so that a stop leaves the most tasks scored."""
         for sample in range(self.samples):
             for task in self.dataset:
                 if (task.id, sample) not in self._done:
-                    yield Job(task, sample, run_name(task, sample), needs_answer)
+                    yield Job(task, sample, run_name(task, sample), self._needs_answer)
 
     def _record(self, attempt: Attempt) -> None:
         self._held.append(attempt)
@@ -216,7 +214,7 @@ class _Remaining:
     def release(self) -> None:
         while self._held:
             attempt = self._held.pop(0)
-            if attempt.outcome == "failed" and attempt.error_kind in self.not_scored:
+            if attempt.outcome == "failed" and attempt.error_kind in self._not_scored:
                 self._last_lost, self._lost_in_a_row = attempt, self._lost_in_a_row + 1
                 continue
             self._lost_in_a_row = 0

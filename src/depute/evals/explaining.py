@@ -1,7 +1,6 @@
 """Group an evaluation's wrong answers by cause."""
 
 import asyncio
-import hashlib
 from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -12,17 +11,18 @@ from pydantic import BaseModel
 from depute.core import events as ev
 from depute.core.agent import Agent
 from depute.core.errors import DeputeError, ErrorKind
+from depute.core.fingerprints import digest
 from depute.core.messages import Json, as_text
 from depute.core.prompts import prompt
 from depute.core.threads import run_blocking
 from depute.evals.attempts import Attempt
 from depute.evals.causes import CAUSES, Case
 from depute.evals.folders import Evaluation
-from depute.evals.runner import has_begun
+from depute.evals.runner import resume_or_run
 from depute.journal.folders import StrPath
 from depute.journal.result import calls_of
 from depute.journal.state import RunState, load_run
-from depute.runtime import RunOptions, check_options, resume, run
+from depute.runtime import RunOptions, check_options
 
 _RIGHT_RUNS_READ = 200
 _LABELLED_AT_ONCE = 8
@@ -124,11 +124,11 @@ async def explain(evaluation: Evaluation | StrPath, **options: Unpack[RunOptions
         evaluation = Evaluation(evaluation)
     scored = [each for each in evaluation.attempts() if each.outcome != "unscored"]
     groups: dict[tuple[str, bool], list[Miss]] = defaultdict(list)
-    unexplained: list[Attempt] = []
+    unexplained: list[tuple[Attempt, str]] = []
     for attempt in (each for each in scored if each.outcome != "correct"):
-        name, evidence = _first_sign(evaluation, attempt)
-        if options.get("model") and name in _FOR_THE_MODEL and _case(evaluation, attempt):
-            unexplained.append(attempt)
+        name, evidence = _first_sign(attempt, case := _case(evaluation, attempt))
+        if case and options.get("model") and name in _FOR_THE_MODEL:
+            unexplained.append((attempt, as_text(_material(attempt, case.run))))
         else:
             groups[name, False].append(Miss(attempt, evidence))
     for attempt, label in await _labels(evaluation, unexplained, options):
@@ -157,8 +157,8 @@ def _case(evaluation: Evaluation, attempt: Attempt) -> Case | None:
     return Case(attempt, state, evaluation.manifest["scorer"]) if state.root else None
 
 
-def _first_sign(evaluation: Evaluation, attempt: Attempt) -> tuple[str, str]:
-    if not (case := _case(evaluation, attempt)):
+def _first_sign(attempt: Attempt, case: Case | None) -> tuple[str, str]:
+    if not case:
         failed = attempt.outcome == "failed"
         return ("run_failed", attempt.error) if failed else ("other", "its run cannot be read")
     mixed_up = f"{as_text(attempt.answer)[:60]} in place of {as_text(attempt.expected)[:60]}"
@@ -189,30 +189,25 @@ class _Label(BaseModel):
 
 
 async def _labels(
-    evaluation: Evaluation, attempts: list[Attempt], options: RunOptions
+    evaluation: Evaluation, cases: list[tuple[Attempt, str]], options: RunOptions
 ) -> list[tuple[Attempt, _Label]]:
     instructions = prompt(__package__, "explain")
     agent = Agent("explainer", instructions=instructions, output=_Label, delegation=False)
     model = options.get("model")
     places = asyncio.Semaphore(_LABELLED_AT_ONCE)
 
-    async def label(attempt: Attempt) -> tuple[Attempt, _Label]:
+    async def label(attempt: Attempt, text: str) -> tuple[Attempt, _Label]:
+        asked = digest(getattr(model, "name", model), instructions, text, length=8)
         async with places:
-            folder = evaluation.folder / attempt.run
-            text = as_text(_material(attempt, load_run(folder)))
-            asked = ascii((getattr(model, "name", model), instructions, text)).encode()
-            folder /= f"explain-{hashlib.sha256(asked).hexdigest()[:8]}"
-            if has_begun(folder):
-                result = await resume(agent, folder, **options)
-            else:
-                result = await run(agent, text, run_dir=folder, **options)
+            folder = evaluation.folder / attempt.run / f"explain-{asked}"
+            result = await resume_or_run(agent, text, folder, options)
         if isinstance(result.answer, _Label):
             return attempt, result.answer
         if result.error_kind != ErrorKind.INVALID_OUTPUT:
             raise DeputeError(f"the model could not label task {attempt.id}: {result.error}")
         return attempt, _Label(reason="the model gave no valid label", cause="other")
 
-    tasks = [asyncio.ensure_future(label(attempt)) for attempt in attempts]
+    tasks = [asyncio.ensure_future(label(*case)) for case in cases]
     try:
         return await asyncio.gather(*tasks)
     finally:

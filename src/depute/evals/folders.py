@@ -141,7 +141,7 @@ def writing(
     Results need no syncing: one that is lost comes back from its journal, at no cost.
     """
     with ExitStack() as stack:
-        with _explained(folder):
+        with writing_to(folder):
             folder.mkdir(parents=True, exist_ok=True)
             running = UsageError(f"the evaluation in {folder} is running; wait for it to end")
             stack.callback(lock_folder(folder, running).release)
@@ -153,7 +153,7 @@ def writing(
 
         def record(attempt: Attempt) -> None:
             line = _line(attempt)
-            with _explained(folder):
+            with writing_to(folder):
                 while line:
                     line = line[results.write(line) :]
 
@@ -256,12 +256,13 @@ def adapter_in(training: Path, spec: str | None) -> str | None:
 @contextmanager
 def replacing(path: Path, encoding: str = "utf-8") -> Iterator[IO[Any]]:
     """Write a file that readers see whole or not at all."""
-    with _explained(path.parent), atomic_write(path, encoding) as file:
+    with writing_to(path.parent), atomic_write(path, encoding) as file:
         yield file
 
 
 @contextmanager
-def _explained(folder: Path) -> Iterator[None]:
+def writing_to(folder: Path) -> Iterator[None]:
+    """Turn an `OSError` into a `UsageError` that names the file, or else the folder."""
     try:
         yield
     except OSError as error:

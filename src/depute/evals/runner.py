@@ -198,10 +198,7 @@ class _JudgeRun:
 
     async def ask(self, agent: Agent, text: str) -> Result:
         options = self.options | {"limits": None, "background": ""}
-        if has_begun(self.folder):
-            result = await resume(agent, self.folder, **options)
-        else:
-            result = await run(agent, text, run_dir=self.folder, **options)
+        result = await resume_or_run(agent, text, self.folder, options)
         self.error_kind = result.error_kind
         self.spent = {
             "judge_calls": result.model_calls,
@@ -229,6 +226,13 @@ def _checked(result: Result, budget: Budget | None) -> Result:
     if result.status == "interrupted":
         raise _DiskError(result.error)
     return result
+
+
+def resume_or_run(agent: Agent, task: str, folder: Path, options: RunOptions) -> Run:
+    """The run in that folder, so that a question which has its answer there costs nothing."""
+    if has_begun(folder):
+        return resume(agent, folder, **options)
+    return run(agent, task, run_dir=folder, **options)
 
 
 def has_begun(folder: Path) -> bool:

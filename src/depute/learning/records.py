@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from depute.core.errors import UsageError
 from depute.core.files import lock_folder
 from depute.evals import Evaluation, compare
+from depute.evals.folders import writing_to
 
 T = TypeVar("T")
 
@@ -94,10 +95,8 @@ def read_record(path: Path, kind: type[T], newest: int, missing: str) -> T:
 def locked(folder: Path, work: str) -> Iterator[None]:
     """Make the folder of that `work`, such as `training`, and be its one writer."""
     running = UsageError(f"the {work} in {folder} is running; wait for it to end")
-    try:
+    with writing_to(folder):
         lock = lock_folder(make_folder(folder), running)
-    except OSError as error:
-        raise UsageError(f"cannot write {folder}: {error.strerror}") from error
     try:
         yield
     finally:

@@ -147,7 +147,8 @@ class Collector:
             try:
                 left = islice(enumerate(self._items), self._written, None)
                 for index, item in left if self._done and self._done < len(self._items) else ():
-                    self._write(self._early.pop(index, None) or self._left_over(index, item))
+                    row = self._early.pop(index, None)
+                    self._write(row or self._left_over(index, item))
             finally:
                 if self._table:
                     await self._table.close()

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from depute.core import clock
 
@@ -14,6 +14,11 @@ def backoff(attempt: int, *, first: float = 0.25, longest: float = 30.0) -> floa
     requests that failed together do not return together.
     """
     return min(longest, first * 2.0 ** min(attempt, 64)) * random.uniform(0.5, 1)
+
+
+def waits_out_outages(options: Container[str]) -> bool:
+    """Whether a run with these options does. `retries` alone replaces that wait with a count."""
+    return "outage_timeout" in options or "retries" not in options
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, create_model
 
+from depute.agents.record import abridge
 from depute.agents.tuning.applying import role_of
 from depute.agents.tuning.examples import labelled
 from depute.agents.tuning.folder import Tuning, can_name_a_file
@@ -141,14 +142,14 @@ def _role(start: RoleStarted, tuning: Tuning) -> str:
 def _case(attempt: Attempt, run: RunState, room: int) -> str:
     """A right attempt shows only what must go on working."""
     if attempt.outcome == "correct":
-        task, answer = _cut(attempt.question, room // 6), _cut(as_text(attempt.answer), room // 6)
+        task, answer = (abridge(as_text(t), room // 6) for t in (attempt.question, attempt.answer))
         return "\n".join(["# A right attempt", labelled("Task", task), labelled("Answer", answer)])
     said = [line for agent in run.root.subtree() for line in _lines(agent)] if run.root else []
     each = max(_SHORTEST_LINE, 2 * room // max(len(said), 2))
-    tree = _cut("\n".join(labelled(label, _cut(text, each)) for label, text in said), room)
+    tree = abridge("\n".join(labelled(label, abridge(text, each)) for label, text in said), room)
     expected = "" if attempt.expected is None else as_text(attempt.expected)
     verdict = {"Right answer": expected, "Why it is wrong": attempt.error or attempt.detail}
-    ending = (labelled(label, _cut(text, room // 3)) for label, text in verdict.items() if text)
+    ending = (labelled(label, abridge(text, room // 3)) for label, text in verdict.items() if text)
     return "\n".join(["# A wrong attempt", tree, *ending])
 
 
@@ -171,7 +172,3 @@ def _lines(agent: AgentState) -> Iterator[tuple[str, str]]:
             if message.content:
                 yield f"{name} says", message.content
             yield from ((f"{name} calls", f"{c.name}({c.arguments})") for c in message.calls)
-
-
-def _cut(text: str, size: int) -> str:
-    return text if len(text) <= size else f"{text[: size // 2]} [...] {text[-(size // 2) :]}"

@@ -5,8 +5,7 @@ import math
 import random
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,7 @@ import transformers
 
 from depute.core.errors import DeputeError, UsageError
 from depute.core.files import atomic_write
+from depute.evals.folders import writing_to
 from depute.models.local.convert import without_date
 from depute.models.local.turns import render, render_by_template
 from depute.training.tokens import Pack, Render, Tokens, fitted, packs
@@ -51,7 +51,7 @@ def fit(settings: "LoRA", job: Job, weights: str, stop: threading.Event) -> None
     if stop.is_set():
         learner.save(checkpoint, key, losses)
         return
-    with _writing(job.folder):
+    with writing_to(job.folder):
         learner.model.save_pretrained(job.folder, save_embedding_layers=False)
         checkpoint.unlink(missing_ok=True)
 
@@ -119,7 +119,7 @@ class _Learner:
 
     def save(self, path: Path, key: str, losses: list[float]) -> None:
         state = {"weights": self.trained, "optimizer": self.optimizer.state_dict()}
-        with _writing(path.parent), atomic_write(path) as file:
+        with writing_to(path.parent), atomic_write(path) as file:
             torch.save({"key": key, "losses": losses, **state}, file)
 
     def restore(self, path: Path, key: str) -> list[float]:
@@ -157,11 +157,3 @@ def _load(kind: Any, weights: str, **options: Any) -> Any:
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise UsageError(f"cannot load {weights} for training: {cause}") from error
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"cannot write to {folder}: {error.strerror}") from error

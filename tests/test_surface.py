@@ -2,9 +2,9 @@
 
 from importlib.util import find_spec
 
-from tests.reference import DOCS, description, pages, public_names
+from tests.reference import DOCS, description, field_rows, pages, public_names
 from tests.support import need
-from tests.surface import PROMISED, commands, surface
+from tests.surface import PROMISED, commands, is_ours, surface
 
 need(all(map(find_spec, ["kani", "langchain_core", "mcp", "opentelemetry"])), "an extra is missing")
 
@@ -24,6 +24,14 @@ def test_the_reference_says_what_the_code_does():
     assert not [p.name for p in written if p.read_text("utf-8") != wanted[p]], (
         "run `make reference`"
     )
+
+
+def test_every_field_in_the_reference_has_a_description():
+    kinds = {
+        path: kind for path, kind in public_names() if isinstance(kind, type) and is_ours(kind)
+    }
+    rows = [(path, *row) for path, kind in kinds.items() for row in field_rows(kind, {})]
+    assert rows and [(path, name) for path, name, *_, text in rows if not text] == []
 
 
 def test_every_public_name_and_flag_has_a_description():

@@ -23,7 +23,11 @@ _LARGEST_BATCH = 2000
 
 @dataclass(frozen=True, slots=True)
 class MapSummary:
-    """A map's answer: how many `items` there were, and how many were `split` for being long."""
+    """A map's answer: how many `items` there were, and how many were `split` for being long.
+
+    Attributes:
+        completed, failed: How many items got an answer, and how many did not.
+    """
 
     items: int
     completed: int

@@ -42,6 +42,7 @@ class Map:
 
     Attributes:
         items: A dataset's file, a `.txt` file of lines, a folder, or a list of texts or dicts.
+        task: What to do with each item.
         schema: The answers' type: a Pydantic model or any other output type, a JSON Schema as a
             dict, or `FILE.py:NAME` or a JSON Schema's file. By default the agent's, or text.
         out: The `.csv`, `.jsonl` or `.xlsx` file to write.

@@ -28,8 +28,10 @@ class Row:
     """The outcome of one item.
 
     Attributes:
+        id: The item's id.
         status: `completed`, `failed`, `limited` or `cancelled`; `pending` if the run stopped first.
         answer: An instance of the schema, or `None` unless it completed. `fields` is it as JSON.
+        error: Why it did not complete.
         quotes: The evidence of its quoted fields.
         parts: How many parts a long item was read in.
     """

@@ -38,6 +38,7 @@ class ItemsCounted(Event):
     """How far a map has come. `done` includes those that `failed`.
 
     Attributes:
+        items: How many the map has in all.
         usage: What the run has paid so far, over `calls` requests.
         rows: Internal: the blob that holds the rows since the last count, if there are any.
     """

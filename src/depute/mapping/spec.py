@@ -34,6 +34,7 @@ class MapSpec(AgentSpec):
         result = spec.map.run(**spec.options()).sync()
 
     Attributes:
+        items, schema, out, columns, id_column, quoted, with_quotes: As in `Map`.
         prompt: The task for each item.
         reuse: An earlier run, whose answers are kept for items that have not changed.
         batch: Whether requests go through the provider's batch API.

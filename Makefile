@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --disable-pip-version-check
-PEERS = floor redel openai_agents pydantic_ai langgraph smolagents dspy
+PEERS = depute floor redel openai_agents pydantic_ai langgraph smolagents dspy
 
 .PHONY: help demo test coverage lint web web-check agui-client reference docs release-check bench
 
@@ -62,6 +62,12 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(PIP) --editable '.[dev]'
+	touch $@
+
+# The base install alone, as each peer has: Pydantic looks through every package for plugins.
+benchmarks/.venvs/depute/.ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable .
 	touch $@
 
 benchmarks/.venvs/%/.ready: benchmarks/requirements-peers.txt

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import compare
 
 HERE = Path(__file__).resolve().parent
-PYTHON = shlex.quote(sys.executable)
+PYTHON = ".venvs/depute/bin/python"
 TREE, LOOP = "TREE depth=3 fanout=10", "LOOP steps=500"
 DEPUTE = f"{PYTHON} -m peers.depute"
 COMMAND_LINE = (

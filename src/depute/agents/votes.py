@@ -6,9 +6,10 @@ from collections.abc import Callable, Hashable
 from decimal import Decimal
 from typing import Any
 
+from depute.agents.calls import value_of
 from depute.core.agent import Agent, Hook
 from depute.core.context import Context
-from depute.core.errors import ErrorKind, Stop, ToolError, UsageError
+from depute.core.errors import ErrorKind, ToolError, UsageError
 from depute.core.events import AgentFinished, Event, Notice, TaskGiven
 from depute.core.messages import Json, Message, Usage, as_text
 from depute.core.tools import tool
@@ -81,10 +82,7 @@ def voting(
 
 class _Vote(Hook):
     async def on_task(self, ctx: Context) -> Any:
-        result = await ctx.call("vote", {}, 0)
-        if result.is_error:
-            raise Stop(as_text(result.value))
-        outcome = AgentFinished(**result.value)
+        outcome = AgentFinished(**value_of(await ctx.call("vote", {}, 0)))
         if outcome.status != "limited":
             return outcome.answer
         if outcome.answer is not None:

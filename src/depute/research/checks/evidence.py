@@ -8,7 +8,7 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from depute.research.checks.claims import sentences
-from depute.research.checks.figures import Figure, Value, figures, implied
+from depute.research.checks.figures import Figure, Value, figures, for_reading, implied
 from depute.research.checks.mentions import Mentions
 from depute.research.checks.quotes import find_quote, folded
 from depute.research.checks.working import Working, workings
@@ -105,7 +105,7 @@ class Evidence:
     def follow(self, text: str) -> None:
         """Work through the sums that a text states, and accept each result that is right."""
         for sentence in sentences(text):
-            stated = list(figures(line := folded(sentence)))
+            stated = list(figures(line := for_reading(sentence)))
             for working in workings(line):
                 if self._rests_on_sources(working):
                     for figure in filter(working.gives, stated):
@@ -139,7 +139,7 @@ class Evidence:
             words = quotation.strip(" .,;!?")
             if len(words.split()) >= _SHORTEST_QUOTATION and not self._has_quote(words):
                 doubts.unsourced.append(f'"{quotation}"')
-        rest = " ¶ ".join(map(folded, _NUMBERING.sub(" ", claim).splitlines()))
+        rest = " ¶ ".join(map(for_reading, _NUMBERING.sub(" ", claim).splitlines()))
         for pattern, held in (
             (_WEB, self._has_address),
             (_EMAIL, self._has_address),

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
+from depute.research.checks.quotes import folded
+
 _SCALES = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "m": 6, "billion": 9, "bn": 9}
 _SCALES |= {"mn": 6, "b": 9, "trillion": 12, "tn": 12}
 _UNITS = (
@@ -59,6 +61,8 @@ _HEDGE = re.compile(
     re.I,
 )
 PERCENT = re.compile(r" ?(?:[%％]|per ?cent|pct\b|pro[cz]ent|pour ?cent|por ciento)", re.I)
+_LATEX = {"{,}": ",", r"\%": "%", r"\div": "÷", r"\cdot": "×", r"\times": "×", r"\approx": "≈"}
+_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
 _LONGEST = 40  # digits; more is a code, and is compared as text
 
 Value = Decimal | str
@@ -104,6 +108,13 @@ class Figure:
                 if abs(value - exact) <= Decimal("0.5").scaleb(int(last)):
                     return True
         return False
+
+
+def for_reading(text: str) -> str:
+    """A text as figures and sums are read from it: `folded`, and with plain signs for LaTeX's."""
+    for command, sign in _LATEX.items():
+        text = text.replace(command, sign)
+    return folded(_LATEX_FRACTION.sub(r"((\1) ÷ (\2))", text))
 
 
 def figures(text: str) -> Iterator[Figure]:

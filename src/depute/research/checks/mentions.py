@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from depute.research.checks.claims import sentences
-from depute.research.checks.figures import DATE, PERCENT, Figure, Value, months, values
-from depute.research.checks.quotes import folded
+from depute.research.checks.figures import DATE, PERCENT, Figure, Value, for_reading, months, values
 from depute.research.words import stems
 
 _ADDRESS = re.compile(r"\bhttps?://\S+")
@@ -66,7 +65,7 @@ class Mentions:
             is_row = part.lstrip().startswith("|")
             heading = part if part.startswith("#") else heading
             columns = (columns or part) if is_row else ""
-            held, named = values(plain := folded(part)), months(plain)
+            held, named = values(plain := for_reading(part)), months(plain)
             if not (held or named):
                 continue
             around = parts[max(at - _BEFORE, 0) : at + _AFTER + 1]

@@ -23,6 +23,11 @@ _SIGNS = {
 _SIGN = re.compile("|".join(f"({pattern})" for pattern in _SIGNS.values()), re.I)
 # A fraction that is one number: that of "1 1/2", or of "60 / 3/4".
 _FRACTION = re.compile(r"(?:(?<![\d.,/])\d+ |(?<=[/÷] ))(\d\d?)/(\d\d?)(?![\d/]|[.,]\d)")
+# These words give the sign that "and" stands for, as in "the sum of 1,250 seats and 300".
+_NAMED_SIGNS = {"sum": "+", "difference": "-", "product": "*"}
+_NAMED = re.compile(
+    rf"\b({'|'.join(_NAMED_SIGNS)}) (?:of|between) \W?[\d.,]+%?(?: [a-z]+){{0,2}} and \W?(?=\d)"
+)
 _OPERATORS = ("+", "-", "*", "/")
 _MOST_WORDS = 6  # between a number and a sign, as in "1,250 seats in the hall + 300"
 _MOST_TOKENS = 200
@@ -66,6 +71,7 @@ def _tokens(sentence: str) -> Iterator[_Token]:
     at, last, is_equation = 0, None, bool(re.search("[=≈]", sentence))
     proper = (found for found in _FRACTION.finditer(sentence) if int(found[1]) < int(found[2]))
     fractions = dict(found.span() for found in proper if is_equation)
+    named = {found.end(): _NAMED_SIGNS[found[1]] for found in _NAMED.finditer(sentence)}
     closes = 0  # where the present fraction ends
     for figure in sorted(figures(sentence), key=lambda each: each.start):
         if figure.start >= at:
@@ -73,6 +79,8 @@ def _tokens(sentence: str) -> Iterator[_Token]:
             # With no spaces and no equals sign, 3/4 is a date and 10-12 a range.
             if between[:-1] in ("-", "/") and not is_equation:
                 yield "stop"
+            elif figure.start in named:
+                yield named[figure.start]
             elif at < closes:
                 yield "/" if "/" in between else "+"
             else:

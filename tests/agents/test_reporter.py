@@ -172,6 +172,9 @@ async def test_a_search_that_is_down_is_an_error_and_not_an_absence():
 
     result = await run(reporter(search=Down()), "Skarn", model=ScriptedModel([]))
     assert result.status == "failed" and "the search is down" in result.error
+    agent, model = reporter(search=Results()), ScriptedModel(author())
+    result = await resume(agent, result.run_dir, model=model, retry_failed=True)
+    assert result.status == "completed"
 
 
 def test_bad_options_get_a_clear_error(docs):

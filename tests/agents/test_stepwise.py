@@ -30,6 +30,7 @@ from depute.agents import AgentSpec, stepwise, voting
 from depute.agents.stepwise.plans import Steps
 from depute.journal.state import load_run
 from depute.learning.examples import examples_of
+from depute.research import SearchFailed
 from depute.research.web import hosts
 from tests.research.loopback import Results, Site, reader
 
@@ -222,6 +223,18 @@ async def test_on_the_web_each_step_is_researched(monkeypatch):
     assert (result.status, result.answer) == ("completed", "smoked eel")
     assert {citation.source for citation in result.citations} == {f"{site.url}/"}
     assert "What is the main export of Tarnwick?" in [query for query, _ in search.queries]
+
+
+async def test_a_search_that_is_down_is_an_error_and_the_run_can_be_retried():
+    class Down(Results):
+        async def search(self, query, k, site=None):
+            raise SearchFailed("the search is down")
+
+    result = await run(stepwise(search=Down()), QUESTION, model=Small(CHAIN, CHAIN))
+    assert result.status == "failed" and "the search is down" in result.error
+    agent, model = stepwise(search=(mended := Results())), Small(CHAIN, CHAIN)
+    result = await resume(agent, result.run_dir, model=model, retry_failed=True)
+    assert (result.status, mended.queries[0][0]) == ("completed", CHAIN[0])
 
 
 async def test_a_stored_run_keeps_the_agent_that_it_had():

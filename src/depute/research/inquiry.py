@@ -28,12 +28,17 @@ _CHOICE_COUNTS = 0.2
 
 @dataclass(frozen=True, slots=True)
 class Reach:
-    """The limits on one question. `Research` explains them."""
+    """The limits on one question. `Research` explains them.
+
+    Attributes:
+        needs_search: Whether the agent stops if a search fails and there is nowhere else to look.
+    """
 
     depth: int
     pages: int
     results: int
     seconds: float
+    needs_search: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,9 +102,10 @@ class Inquiry:
 
     async def _ask(self, backend: SearchBackend, site: str | None) -> None:
         local = backend is self._sources.documents
+        required = self._reach.needs_search and not (self._sources.documents or self._site)
         try:
             found = await self._sources.search(
-                self._ctx, backend, self._question.terms, self._reach.pages, site
+                self._ctx, backend, self._question.terms, self._reach.pages, site, required=required
             )
         except SearchFailed as error:
             self.report.tried.append(str(error))

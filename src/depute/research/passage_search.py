@@ -95,9 +95,8 @@ class PassageSearch(Research):
         self, ctx: Context[Any], query: str, site: str | None, must_find: bool
     ) -> list[Passage]:
         collector = _Collector(None, 0, small=False)
-        inquiry = Inquiry(
-            ctx, replace(self._sources, documents=None), collector, self._reach, query
-        )
+        reach = replace(self._reach, needs_search=must_find)
+        inquiry = Inquiry(ctx, replace(self._sources, documents=None), collector, reach, query)
         report = await inquiry.run(site, [])
         if must_find and not collector.views and (report.pages or inquiry.search_failed):
             causes = [*report.tried, *(f"{page}: {end}" for page, end in report.pages.items())]

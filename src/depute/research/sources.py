@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from depute.core.context import Context
-from depute.core.errors import UsageError
+from depute.core.errors import Stop, UsageError
 from depute.core.events import Event, Notice
 from depute.core.messages import Json, well_formed
 from depute.documents import Unreadable
@@ -41,9 +41,20 @@ class Sources:
     allowed: Allowed
 
     async def search(
-        self, ctx: Context[Any], backend: SearchBackend, query: str, k: int, site: str | None
+        self,
+        ctx: Context[Any],
+        backend: SearchBackend,
+        query: str,
+        k: int,
+        site: str | None,
+        *,
+        required: bool = False,
     ) -> list[Passage]:
-        """What a back end finds, with the start of each text. A tree sends each search once."""
+        """What a back end finds, with the start of each text. A tree sends each search once.
+
+        If a `required` search fails, the agent stops and nothing is recorded, so that a resume
+        searches again.
+        """
         searches, slots = ctx.shared(("searches", id(backend)), _searches)
 
         async def send() -> Json:
@@ -58,6 +69,8 @@ class Sources:
             try:
                 return await searches.get((query, k, site), send)
             except SearchFailed as error:
+                if required:
+                    raise Stop(str(error)) from None
                 return {"error": str(error)}
 
         result = await ctx.record("web search" if backend is self.web else "search", find)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, TypedDict, Unpack
 
 from depute.core.context import Context
@@ -155,6 +156,14 @@ class Research(Toolbox):
     async def _reader(self, ctx: Context[Any]) -> Reader:
         small = await known_small(ctx, self._model or ctx.model)
         return Reader(self._model, self._size or (SMALL_SIZE if small else USUAL_SIZE), small)
+
+
+class StrictResearch(Research):
+    """`Research` whose result no model reads, so a failed search is an error and no report."""
+
+    def __init__(self, docs: Paths | Index, web: bool, **options: Unpack[ResearchOptions]) -> None:
+        super().__init__(docs, web, **options)
+        self._reach = replace(self._reach, needs_search=True)
 
 
 def _check(options: ResearchOptions) -> None:

@@ -47,6 +47,7 @@ class Inquiry:
     Attributes:
         findings: By the question that was asked, in order. None is asked twice.
         missing: The questions of the last plan that found nothing.
+        errors: Why lookups failed.
     """
 
     def __init__(self, ctx: Context, team: Team) -> None:
@@ -54,6 +55,7 @@ class Inquiry:
         self._planner = ctx.spawn(team.planner, background=False, key="plan")
         self.findings: dict[str, Finding] = {}
         self.missing: list[str] = []
+        self.errors: list[str] = []
 
     @property
     def notes(self) -> list[str]:
@@ -66,7 +68,7 @@ class Inquiry:
     async def plan(self, task: str) -> Steps | None:
         """The planner's steps, or `None` if it failed, which the run's result then shows."""
         self._planner.start(task)
-        plan = await _answer_of(self._planner)
+        plan, _ = await _answer_of(self._planner)
         return plan and Steps(plan["steps"], task)
 
     async def follow(self, steps: Steps, question: str) -> None:
@@ -106,13 +108,15 @@ class Inquiry:
                 children[question] = self._ctx.spawn(agent, background=False, key=key)
                 children[question].start(question)
         for question, child in children.items():
-            self.findings[question] = Finding(**await _answer_of(child) or {})
+            finding, error = await _answer_of(child)
+            self.findings[question] = Finding(**finding or {})
+            self.errors += [error] if error else []
             await child.close()
 
 
-async def _answer_of(child: Child[Any]) -> Json:
-    """`None` if it failed. A spent budget stops the whole tree, so that a resume continues it."""
+async def _answer_of(child: Child[Any]) -> tuple[Json, str]:
+    """Its answer, or `None` and why. A spent budget stops the tree, for a resume to continue."""
     outcome = await child.wait(adopt=False)  # the lead cites only what it uses
     if outcome.status == "limited" and outcome.error_kind != ErrorKind.OUTPUT_LIMIT:
         raise LimitReached(outcome.error, kind=ErrorKind(outcome.error_kind or ErrorKind.BUDGET))
-    return outcome.answer if outcome.status == "completed" else None
+    return (outcome.answer, "") if outcome.status == "completed" else (None, outcome.error)

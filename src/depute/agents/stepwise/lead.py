@@ -17,15 +17,15 @@ from depute.agents.stepwise.inquiry import Inquiry, Team, planner
 from depute.agents.stepwise.lookups import Answer, lookup
 from depute.core.agent import Agent, Hook
 from depute.core.context import Context
-from depute.core.errors import UsageError
+from depute.core.errors import Stop, UsageError
 from depute.core.events import AgentStarted
 from depute.core.prompts import prompt
 from depute.core.tools import ToolSource, tool
 from depute.documents.attachments import ATTACHED
-from depute.research import Index, Reranker, Research, grounded
+from depute.research import Index, Reranker, grounded
 from depute.research.index import Paths
 from depute.research.report import NOT_FOUND
-from depute.research.toolbox import LONGEST_QUESTION, ResearchOptions
+from depute.research.toolbox import LONGEST_QUESTION, ResearchOptions, StrictResearch
 
 NAME = "stepwise"
 
@@ -50,7 +50,7 @@ def stepwise(
     """
     source: ToolSource
     if web or options.get("search") or options.get("search_url"):
-        source = Research(docs, web, **options)
+        source = StrictResearch(docs, web, **options)
     elif docs:
         source = Search(docs if isinstance(docs, Index) else Index(docs), reranker)
     else:
@@ -92,6 +92,8 @@ async def _investigate(ctx: Context, team: Team) -> Any:
     else:
         more = [] if steps else await gather(ctx, question, "fact", 0)
     quotes = _each_once([*more, *found])
+    if inquiry.errors and not quotes:  # "Not found" would be untrue
+        raise Stop(inquiry.errors[0])
     answer = await _answer(ctx, earlier + reading(quotes, ctx.task.strip(), inquiry.notes), quotes)
     if answer is None:
         return " ".join([NOT_FOUND, *(f"Nothing answers: {each}" for each in inquiry.missing)])

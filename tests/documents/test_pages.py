@@ -83,3 +83,12 @@ def test_text_under_thousands_of_unclosed_tags_is_kept():
 )
 def test_what_a_browser_draws_is_in_the_text(html, shown):
     assert " ".join(plain(convert(html.encode(), "p.html").text).split()).endswith(shown)
+
+
+def test_a_headings_permalink_mark_is_left_out():
+    html = (
+        '<h2>Levels<a href="#levels">¶</a></h2><h2><a href="#c">C#</a></h2>'
+        '<dl><dt>log()<a href="#log"> # </a></dt></dl><p>Fares rose<a href="#note">*</a></p>'
+    )
+    text = convert(html.encode(), "page.html").text
+    assert text.split() == ["##", "Levels", "##", "C#", "log()", "Fares", "rose*"]

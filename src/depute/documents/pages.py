@@ -23,6 +23,8 @@ _FURNITURE_NAME = re.compile(
     r"|consent|share|social|newsletter|related|comments|pager|pagination|toc)(?![a-z])",
     re.I,
 )
+# A mark such as ¶ or # that links to the heading or term beside it.
+_PERMALINKS = ':is(h1, h2, h3, h4, h5, h6, dt, caption, figcaption) a[href^="#"]:not(:has(img))'
 _OPTIONS = html_to_markdown.ConversionOptions(
     extract_metadata=False,
     compact_tables=True,
@@ -73,6 +75,7 @@ def _tidy_links(page: LexborHTMLParser, base_url: str) -> None:
     if base := page.css_first("base[href]"):
         base_url = _absolute(base_url, base.attributes["href"])
     _remove([image for image in page.css("img") if not image.attributes.get("alt")])
+    _remove([link for link in page.css(_PERMALINKS) if not re.search(r"\w", link.text())])
     for node in page.css("a, img, iframe, frame, audio, video, source"):
         key = "href" if node.tag == "a" else "src"
         given = node.attributes.get(key)

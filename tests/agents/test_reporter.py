@@ -182,3 +182,22 @@ def test_bad_options_get_a_clear_error(docs):
         reporter()
     with pytest.raises(UsageError, match="sections must be"):
         reporter(docs, sections=0)
+
+
+async def test_a_quote_leaves_out_its_heading_and_a_claim_its_closing_colon(tmp_path):
+    (file := tmp_path / "a.md").write_text("## Ferry fares\n\nAdults pay at the pier:\n\n- Cash")
+    model = author({"pay": ["Ferry adults pay at the pier:"]}, {"Fares": ["Where do adults pay?"]})
+    result = await run(reporter(file), "Ferry fares", model=ScriptedModel(model))
+    assert "Ferry adults pay at the pier [1]." in result.answer
+    assert [each.quote for each in result.citations] == ["Adults pay at the pier:"]
+
+
+async def test_a_section_headed_by_the_subject_comes_before_those_that_mention_it():
+    rows = "".join(f"<tr><td>Zone {n}</td><td>{n} crowns</td></tr>" for n in range(1, 20))
+    asides = "".join(f"<h2>Note {n}</h2><p>Ferry fares fund dock {n}.</p>" for n in range(12))
+    with closing(Site()) as site:
+        site.pages = {"/": f"{asides}<h2>Ferry fares</h2><table>{rows}</table>"}
+        model = ScriptedModel(author({}, {"Fares": ["What are the ferry fares?"]}))
+        agent = reporter(search=Results(), allow_hosts=[site.host])
+        await run(agent, f"Fares {site.url}", model=model)
+    assert "7 crowns" in model.requests[1].messages[0].content.partition("[2]")[0]

@@ -16,6 +16,7 @@ from depute.research.words import stems, words
 # The share of a claim's key words that its quotes must have: if it names them, and if code does.
 _IF_NAMED, _IF_FOUND = 0.6, 0.85
 _NAME = re.compile(r"(?<=[^.!?:] )[A-Z]\w+|`[^`]+`|\b[a-z]+[A-Z_]\w+|\b[A-Z]\w*[A-Z]\w*")
+_HEADINGS = re.compile(r"\A(?:#{1,6} .*\n+)+")  # the citation's title names the section
 _ON_PASSAGES = re.compile(r" ?[(\[](?:see )?passages? [\d, and]+[)\]]", re.I)
 
 
@@ -37,7 +38,8 @@ def checked(drafted: Sequence[Drafted], found: Sequence[Citation]) -> list[State
     statements, known = [], {each.id: each for each in found}
     for claim in drafted:
         marked = claims_of(_ON_PASSAGES.sub("", " ".join(claim.text.split())), known)
-        if not stems(text := " ".join(each.text for each in marked)):
+        # A sentence that was copied from before a list or an example ends in a colon.
+        if not stems(text := " ".join(each.text for each in marked).rstrip(" :")):
             continue
         named = [found[n - 1] for n in dict.fromkeys(claim.passages) if 1 <= n <= len(found)]
         first = _statement(text, named, _IF_NAMED)
@@ -74,7 +76,8 @@ def _narrowed(passage: str, claim: str) -> str:
 
     Of several, one that has them in the claim's order comes first.
     """
-    parts, wanted, pairs = _whole_sentences(passage), stems(claim), set(pairwise(words(claim)))
+    parts = _whole_sentences(_HEADINGS.sub("", passage) or passage)
+    wanted, pairs = stems(claim), set(pairwise(words(claim)))
     held = [stems(part) & wanted for part in parts]
     needed, runs = frozenset[str]().union(*held), []
     for start in range(len(parts)):

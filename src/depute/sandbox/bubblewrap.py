@@ -13,11 +13,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from depute.core.threads import uninterrupted
 from depute.sandbox import seccomp
 from depute.sandbox.cell import Allowance, Cell, Killed, Output
 from depute.sandbox.cpython import ENVIRONMENT, PYTHON, WORKER, CPython, command, packages
 from depute.sandbox.folder import FOLDER, Mount, Needs
-from depute.sandbox.processes import killed_with_us, to_the_end
+from depute.sandbox.processes import killed_with_us
 
 _SCRIPT = "/run/worker.py"
 _NOBODY = 65534
@@ -189,7 +190,7 @@ async def _overlay_works(owner: int | None) -> bool:
         except (Killed, OSError):
             return False
         finally:
-            await to_the_end(trial.close())
+            await uninterrupted(trial.close())
 
 
 def _usage(folder: Path) -> tuple[int, int]:

@@ -17,11 +17,11 @@ from depute.core.context import Context
 from depute.core.errors import UsageError
 from depute.core.events import Notice
 from depute.core.prompts import prompt
+from depute.core.threads import uninterrupted
 from depute.core.values import plain
 from depute.sandbox.cell import Allowance, Interpreter, Killed
 from depute.sandbox.folder import SharedFolder
 from depute.sandbox.machine import Machine
-from depute.sandbox.processes import to_the_end
 
 _LEAST = {"timeout": 0.001, "memory": 64, "processes": 1, "disk": 1, "output": 100}
 _LIBRARIES = ("pandas", "numpy", "matplotlib", "openpyxl", "scipy", "sympy")
@@ -191,5 +191,5 @@ class _Probe:
                 except Killed as killed:
                     self._fault = f"bubblewrap does not start here ({killed})"
                 finally:
-                    await to_the_end(trial.close())
+                    await uninterrupted(trial.close())
         return self._fault

@@ -16,6 +16,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Base64Bytes, BaseModel, Field, TypeAdapter
 
 from depute.core.messages import Json, well_formed
+from depute.core.threads import uninterrupted
 from depute.sandbox import worker
 from depute.sandbox.cell import (
     AFTER_ANSWER,
@@ -28,7 +29,6 @@ from depute.sandbox.cell import (
     too_many_calls,
 )
 from depute.sandbox.folder import Needs
-from depute.sandbox.processes import to_the_end
 
 T = TypeVar("T")
 
@@ -127,7 +127,7 @@ class CPython(ABC):
         try:
             async with asyncio.timeout(_TIME_TO_START):
                 # Cancelled half-way, asyncio would end the first process and not its children.
-                await to_the_end(self.launch())
+                await uninterrupted(self.launch())
                 try:
                     await self._receive()
                 except Killed as killed:

@@ -5,9 +5,9 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from depute.core.context import Context
+from depute.core.threads import uninterrupted
 from depute.sandbox.cell import Allowance, Interpreter
 from depute.sandbox.folder import Checkout, SharedFolder
-from depute.sandbox.processes import to_the_end
 from depute.sandbox.slots import Slot
 
 
@@ -42,4 +42,4 @@ class Machine:
         slot.started()
 
     async def close(self) -> None:
-        await to_the_end(self._held.aclose())
+        await uninterrupted(self._held.aclose())

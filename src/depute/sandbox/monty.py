@@ -14,6 +14,7 @@ from typing import Any
 
 from depute.core.errors import needs_extra
 from depute.core.messages import Json
+from depute.core.threads import uninterrupted
 from depute.sandbox import worker
 from depute.sandbox.cell import (
     AFTER_ANSWER,
@@ -26,7 +27,7 @@ from depute.sandbox.cell import (
     too_many_calls,
 )
 from depute.sandbox.folder import Needs
-from depute.sandbox.processes import killed_with_us, to_the_end
+from depute.sandbox.processes import killed_with_us
 
 with needs_extra("sandbox", "running code in Monty"):
     import pydantic_monty as monty
@@ -55,7 +56,7 @@ class Monty:
         return self._path
 
     async def start(self) -> None:
-        await to_the_end(self._start())
+        await uninterrupted(self._start())
 
     async def _start(self) -> None:
         allowance, enter = self._allowance, self._open.enter_async_context

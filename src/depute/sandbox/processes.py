@@ -1,27 +1,10 @@
 """Start and end child processes so that none outlives a cancel, or this process."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
 
-T = TypeVar("T")
-
-
-async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
-    """Finish the work however often the caller is cancelled, and only then raise the cancel."""
-    task = asyncio.ensure_future(work)
-    cancelled = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        if not task.cancelled():
-            task.exception()  # marks it as seen
-        raise cancelled
-    return task.result()
+from depute.core.threads import uninterrupted
 
 
 @asynccontextmanager
@@ -40,4 +23,4 @@ async def killed_with_us(target: int | None) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        await to_the_end(watch.communicate(b"\n"))
+        await uninterrupted(watch.communicate(b"\n"))

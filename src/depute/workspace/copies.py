@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from depute.core.messages import well_formed
+from depute.core.threads import uninterrupted
 from depute.core.versions import FileVersion, is_safe_link, is_safe_path
 from depute.journal.files.tree import Contents
 from depute.sandbox.folder import Mount, Needs
-from depute.sandbox.processes import to_the_end
 from depute.workspace.disk import Disk
 from depute.workspace.snapshot import Content
 
@@ -34,7 +34,7 @@ _MOST_IDLE = 4
 
 async def in_thread(function: Callable[..., T], *arguments: Any) -> T:
     """A cancel waits for the thread, so that no folder is removed under it."""
-    return await to_the_end(asyncio.to_thread(function, *arguments))
+    return await uninterrupted(asyncio.to_thread(function, *arguments))
 
 
 class Copy:

@@ -160,7 +160,7 @@ class NestedBudget(Budget):
         if self.priced and model.price(Usage(1, 1)) is None:
             raise UsageError(
                 f"no price is known for {model.name}, so a limit on money cannot hold; "
-                "give one with --price IN,OUT or price=, or limit tokens instead"
+                "give one with price= (for --model, --price IN,OUT), or limit tokens instead"
             )
 
     def short_of(self, amount: Amount) -> Level | None:

@@ -13,6 +13,7 @@ from depute.core.history import BYTES_PER_TOKEN, measure
 from depute.core.messages import Json, Message, Usage
 from depute.core.model import Model, OnDelta, Reply, Request
 from depute.net.pacing import Pacer
+from depute.net.retry import waits_out_outages
 from depute.runtime.limits.account import Reservation
 from depute.runtime.limits.budget import NOTHING, ONE_CALL, Amount, Level
 from depute.runtime.scope.call import CallScope
@@ -98,7 +99,9 @@ class ModelCall:
             except ModelError:
                 pass
             self.model = self._run.models.get(fallback)
-        timeout = options.get("outage_timeout", None if "retries" in options else OUTAGE_TIMEOUT)
+        timeout = (
+            options.get("outage_timeout", OUTAGE_TIMEOUT) if waits_out_outages(options) else None
+        )
         # A title is not worth waiting for, and batches wait out an outage for all their requests.
         counted = self._prompt.purpose == ev.Purpose.TITLE or isinstance(self.model, BatchModel)
         retries = Retries(limit, None if counted else timeout)

@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/quality/receipts.py RECEIPTS.jsonl FOLDER --model SPEC
 
-A row of the file has `id`, `text`, and `answer` with `date` and `total`. The first 100 are for
-measuring; try prompts on others, with `--start 300`. Run the same command again to resume, or
+A row of the file has `id`, `text`, and `answer` with `date` and `total`. Rows 101 to 200 are for
+measuring; try prompts on others, with `--start 0`. Run the same command again to resume, or
 with a larger `--count` to add receipts. A failed row counts as wrong.
 """
 
@@ -12,7 +12,7 @@ import json
 import re
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from depute import Agent, Throttle
 from depute.mapping import Map, Quoted, Row
@@ -25,7 +25,7 @@ TASK = (
 
 
 class Receipt(BaseModel):
-    date: Quoted[str]
+    date: Quoted[str] = Field(description="The day, month and year alone, with no time.")
     total: Quoted[float]
 
 
@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("receipts", type=Path)
     parser.add_argument("folder", type=Path, help="the run's folder")
     parser.add_argument("--model", default="local")
-    parser.add_argument("--start", type=int, default=0)
+    parser.add_argument("--start", type=int, default=100)
     parser.add_argument("--count", type=int, default=100)
     args = parser.parse_args()
     lines = args.receipts.read_text("utf-8").splitlines()[args.start :][: args.count]

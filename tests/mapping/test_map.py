@@ -360,7 +360,28 @@ async def test_a_number_on_several_lines_is_found_by_its_name_and_a_misread_one_
     model = ScriptedModel(list(map(json.dumps, replies)))
     (row,) = await rows_of([bill], model, schema=Bill)
     assert (row.answer.total, row.quotes["total"].text) == (45, "NET TOTAL 45.00")
-    assert 'shows 45.00, but "total" is 4500' in model.requests[1].messages[-1].content
+    assert 'shows 45.00. Give "total": 45.00, or' in model.requests[1].messages[-1].content
+
+
+@pytest.mark.parametrize(
+    ("mistake", "shown"),
+    [
+        ({"day": "3 September 2026"}, 'The item has: "3 SEP 2026".'),
+        ({"total_quote": "Thank you", "total": 54.6}, "such as:\nSUBTOTAL 53.60\n"),
+    ],
+)
+async def test_feedback_on_a_quote_shows_what_the_item_has_and_not_the_mistake(mistake, shown):
+    class Bill(BaseModel):
+        day: Quoted[str]
+        total: Quoted[float]
+
+    right = {"day": "3 SEP 2026", "total_quote": "SUBTOTAL 53.60", "total": 53.6}
+    model = ScriptedModel([json.dumps(right | mistake), json.dumps(right)])
+    bill = "3 SEP 2026 18:13\nSUBTOTAL 53.60\nCASH 100.00\nThank you"
+    (row,) = await rows_of([bill], model, schema=Bill)
+    feedback = model.requests[1].messages[-1].content
+    assert shown in feedback and not any(str(each) in feedback for each in mistake.values())
+    assert row.answer == Bill(day="3 SEP 2026", total=53.6)
 
 
 async def test_an_agents_own_validator_gets_its_own_type():

@@ -11,7 +11,9 @@ from depute.core.messages import Json, as_text
 from depute.research.checks.figures import values
 from depute.research.checks.quotes import folded, quote_span
 
-_CLOSE_ENOUGH = 0.9
+_CLOSE_ENOUGH, _WORTH_SHOWING = 0.9, 0.7
+_SLIP, _ABBREVIATION = 2, 6  # letters by which a quote may be longer or shorter
+_MOST_SHOWN = 5
 _LONGEST_SEARCHED = 200_000
 
 
@@ -46,13 +48,13 @@ def check_quotes(
             continue
         said = fields.get(key)
         span = _find(said, text) if isinstance(said, str) else None
-        problem = f'"{key}" is not in the item: {as_text(said)[:200]!r}. Copy it exactly.'
         number, shown = _number(value), text[span[0] : span[1]] if span else ""
         if key != name and number is not None and number not in values(folded(shown)):
-            problem = _wrong_number(name, key, value, shown)
-            span = _line_with(number, text, name, as_text(said or ""))
-        if not span:
-            problems.append(problem)
+            if not (span := _line_with(number, text, name, as_text(said or ""))):
+                problems.append(_wrong_number(name, key, shown, text))
+                continue
+        elif not span:
+            problems.append(_wrong_words(key, as_text(said), text))
             continue
         exact = text[span[0] : span[1]]
         start, exact = span[0] + len(exact) - len(exact.lstrip()), exact.strip()
@@ -70,12 +72,25 @@ def _number(value: Json) -> Decimal | None:
     return abs(Decimal(as_text(value)))
 
 
-def _wrong_number(name: str, key: str, value: Json, quote: str) -> str:
-    """Feedback. A small model only repeats itself unless it is shown the figure that it quoted."""
-    if figures := re.findall(r"\d+(?:[.,]\d+)*", quote):
-        shown = " and ".join(figures[:5])
-        return f'"{key}" shows {shown}, but "{name}" is {value}. Correct the one that is wrong.'
-    return f'"{key}" must be a line of the item that shows {value}; check both.'
+# A small model copies from feedback. So it shows what the item has, and not the mistake.
+
+
+def _wrong_number(name: str, key: str, quote: str, text: str) -> str:
+    if figures := re.findall(r"\d+(?:[.,]\d+)*", quote)[:_MOST_SHOWN]:
+        shown, choice = " and ".join(figures), " or ".join(figures)
+        return f'"{key}" shows {shown}. Give "{name}": {choice}, or quote another line.'
+    lines = (line[:200] for line in re.findall(r".*\d.*", text[:_LONGEST_SEARCHED]))
+    named = [line for line in lines if any(word in line.casefold() for word in _words(name))]
+    if not 0 < len(named) <= _MOST_SHOWN:
+        return f'"{key}" must be a line of the item that shows "{name}"; check both.'
+    advice = f'The item does not show that "{name}". Copy it from a line, such as:'
+    return "\n".join([advice, *named])
+
+
+def _wrong_words(key: str, quote: str, text: str) -> str:
+    if span := _similar(quote, text, _WORTH_SHOWING, _ABBREVIATION):
+        return f'"{key}" must be copied exactly. The item has: "{text[span[0] : span[1]][:500]}".'
+    return f'"{key}" is not in the item: {quote[:200]!r}. Copy it exactly.'
 
 
 def _line_with(number: Decimal, text: str, name: str, quote: str) -> tuple[int, int] | None:
@@ -96,22 +111,25 @@ def _words(text: str) -> set[str]:
 
 def _find(quote: str, text: str) -> tuple[int, int] | None:
     """Where the quote stands; or else words that differ only in case, marks or a small slip."""
-    if span := quote_span(quote, text):
-        return span
+    return quote_span(quote, text) or _similar(quote, text, _CLOSE_ENOUGH, _SLIP)
+
+
+def _similar(quote: str, text: str, least: float, slack: int) -> tuple[int, int] | None:
+    """The words most like the quote that have its figures, and its length but for `slack`."""
     wanted = _letters(quote)
     words = list(re.finditer(r"[^\W_]+(?:[.,]\d+)*", text[:_LONGEST_SEARCHED]))
     if not wanted:
         return None
     letters, figures = [_letters(word[0]) for word in words], _figures(quote)
     matcher = SequenceMatcher(b=wanted, autojunk=False)
-    best: tuple[float, tuple[int, int] | None] = (_CLOSE_ENOUGH, None)
+    best: tuple[float, tuple[int, int] | None] = (least, None)
     for first in (at for at, word in enumerate(letters) if word[:2] == wanted[: len(word[:2])]):
         run = ""
         for last in range(first, len(words)):
-            if len(run := run + letters[last]) > len(wanted) + 2:
+            if len(run := run + letters[last]) > len(wanted) + slack:
                 break
             span = words[first].start(), words[last].end()
-            if len(run) >= len(wanted) - 2 and _figures(text[span[0] : span[1]]) == figures:
+            if len(run) >= len(wanted) - slack and _figures(text[span[0] : span[1]]) == figures:
                 matcher.set_seq1(run)
                 if matcher.quick_ratio() > best[0] and (ratio := matcher.ratio()) > best[0]:
                     best = (ratio, span)

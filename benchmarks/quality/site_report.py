@@ -18,7 +18,7 @@ from depute import run_sync
 from depute.agents import reporter
 from depute.research import Reranker, save_report
 
-TOPIC = "Python's subprocess module: running a command, timeouts, and security"
+TOPIC = "Python's tempfile module: temporary files, temporary directories, and clean-up"
 
 
 def main():
@@ -27,7 +27,7 @@ def main():
     parser.add_argument("report", type=Path)
     parser.add_argument("--model", default="local")
     parser.add_argument("--topic", default=TOPIC)
-    parser.add_argument("--start", default="library/subprocess.html")
+    parser.add_argument("--start", default="library/tempfile.html")
     args = parser.parse_args()
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=args.site))
     threading.Thread(target=server.serve_forever, daemon=True).start()

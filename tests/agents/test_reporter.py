@@ -201,3 +201,16 @@ async def test_a_section_headed_by_the_subject_comes_before_those_that_mention_i
         agent = reporter(search=Results(), allow_hosts=[site.host])
         await run(agent, f"Fares {site.url}", model=model)
     assert "7 crowns" in model.requests[1].messages[0].content.partition("[2]")[0]
+
+
+async def test_a_question_that_refers_back_is_searched_with_the_reports_title():
+    contents = (
+        "<h2>Contents</h2><ul><li><a href=#a>Skarn fares</a><li><a href=#b>Zoo fares</a></ul>"
+    )
+    parts = "<h2>Zoo fares</h2><p>Fares are 9.</p><h2>Skarn fares</h2><p>They cost 4 crowns.</p>"
+    with closing(Site()) as site:
+        site.pages = {"/": contents + parts}
+        model = ScriptedModel(author({}, {"Fares": ["What are its fares?"]}))
+        await run(reporter(search=Results(), allow_hosts=[site.host]), site.url, model=model)
+    shown = model.requests[1].messages[0].content
+    assert shown.index("4 crowns") < shown.index("Fares are 9") and "Contents" not in shown

@@ -1,6 +1,7 @@
 """Find the best passages for a question in documents and on the web, with no model."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
@@ -46,6 +47,7 @@ class _Collector(Reader):
 def _prose(view: View) -> list[Passage]:
     """A page's passages, less those that are mostly links: a list of contents states nothing."""
     labels = {label.strip() for label, _ in links(view.page.text)}
+    labels.update(re.findall(r"^#+ (.+)", view.text, re.M))  # links within the page are plain text
 
     def is_a_menu(passage: Passage) -> bool:
         lines = [bare for line in passage.text.splitlines() if (bare := line.strip(" -*+|"))]

@@ -50,7 +50,9 @@ def reporter(
             raise UsageError("the reporter reads no attachments; give the file as documents")
         outline = await ctx.run(planner, topic)
         site = next(iter(ADDRESS.findall(topic)), None)
-        briefs = [Brief(site=site, **part.model_dump()) for part in outline.sections]
+        briefs = [
+            Brief(report=outline.title, site=site, **part.model_dump()) for part in outline.sections
+        ]
         written = await ctx.map(writer, briefs, on_error="collect")
         done = [
             Section.failed(brief) if isinstance(each, ItemFailed) else each

@@ -1,5 +1,6 @@
 """The child agent that writes one section: a paragraph of checked claims for each question."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Self
@@ -23,11 +24,14 @@ from depute.research.passages import excerpt
 
 # For a model that is not small, and for one that is.
 _PASSAGES, _SIZE, _CLAIMS = (8, 3), (3000, 600), (6, 2)
+# Such a question does not name its subject, so alone it finds passages about something else.
+_REFERS_BACK = re.compile(r"\b(this|these|those|it|its|they|them|their)\b", re.I)
 
 
 class Brief(Part):
-    """A section's task. `site` is the web address to keep to."""
+    """A section's task. `report` is the whole's title, and `site` the web address to keep to."""
 
+    report: str = ""
     site: str | None = None
 
 
@@ -90,6 +94,8 @@ class _Writer:
     async def answer(self, question: str) -> None:
         """Two tries: the second with the model's own search, or else with the next passages."""
         size, query = _PASSAGES[self.small], question
+        if _REFERS_BACK.search(question):
+            query = f"{question} {self.brief.report}"
         shown: list[Citation] = []
         for _ in range(2):
             found = await passages(

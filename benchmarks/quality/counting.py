@@ -3,10 +3,11 @@
 Usage: python benchmarks/quality/counting.py BANKING77/test.jsonl FOLDER --model SPEC
 
 The first 300 requests become a text file, one on each line. A topic's true count is that of its
-intents. Three methods answer each question:
+intents. Four methods answer each question:
 
 - `depute`: what `depute run --file` does by default, with a window of 4,096 tokens;
 - `what fits`: one agent with the same model, and the first 12,000 characters;
+- `labels of what fits`: no model, only the true count in those characters;
 - `keywords`: no model, only a search for the words of the question.
 
 Run the same command again to resume. Try prompts on train.jsonl with `--development`, which asks
@@ -17,6 +18,7 @@ import argparse
 import asyncio
 import json
 import re
+from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -83,13 +85,17 @@ async def main() -> None:
         concurrency=args.parallel,
         files=[file],
     )
-    errors: dict[str, list[int]] = {"depute": [], "what fits": [], "keywords": []}
+    errors: defaultdict[str, list[int]] = defaultdict(list)
+    fitting = rows[: file.read_text("utf-8")[:WHAT_FITS].count("\n")]
     topics = (DEVELOPMENT_TOPICS if args.development else TOPICS)[: args.questions]
     for number, (topic, intents, keywords) in enumerate(topics):
         question = f"How many of these requests are about {topic}? {FORM}"
-        true = sum(bool(re.search(intents, row["answer"])) for row in rows)
+        true, seen = (
+            sum(bool(re.search(intents, r["answer"])) for r in x) for x in (rows, fitting)
+        )
         counts = {"keywords": sum(bool(re.search(keywords, r["text"], re.I)) for r in rows)}
-        print(f"{topic}: {true} true, {counts['keywords']} by keywords", flush=True)
+        counts["labels of what fits"] = seen
+        print(f"{topic}: {true} true; {counts}", flush=True)
         for name, agent, task in (
             ("depute", spec.build(), spec.task(question)),
             ("what fits", Agent(delegation=False), attach(question, [file], limit=WHAT_FITS)),

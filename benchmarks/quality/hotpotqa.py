@@ -30,6 +30,11 @@ Question: Who designed the Alder Bridge?
 CLOSED_INSTRUCTIONS = 'Answer in a few words, as JSON, such as {"answer": "Mona Reiss"}.'
 ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
 PEER_INSTRUCTIONS = "Look the facts up with `search`, which needs no import, before you answer."
+# The scorer's own wording, about "your last reply", makes the model leave out smolagents' format.
+PEER_FORM = (
+    "Call `search` first, for one fact at a time, and read what it returns. In a later step, give "
+    "`final_answer` the answer alone: a name, a number, a few words, or yes or no."
+)
 MAX_OUTPUT, MAX_STEPS = 256, 4
 PEERS = ("smolagents-code", "smolagents-structured", "smolagents-tools")
 ROWS = ("plain", "default", "closed-book", "model-led", *PEERS)
@@ -135,9 +140,8 @@ def peer(row, args, corpus):
                     env=os.environ
                     | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1", "NO_PROXY": "*"},
                 )
-            try:  # the instructions are the scorer's form of answer
-                task = f"{request.messages[0].content}\n{request.instructions}"
-                return await self.converse(child, task)
+            try:
+                return await self.converse(child, f"{request.messages[0].content}\n{PEER_FORM}")
             finally:
                 if child.returncode is None:
                     child.kill()

@@ -15,7 +15,6 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 MODEL = "local:HuggingFaceTB/SmolLM3-3B"
 DEVELOPMENT = 20
@@ -86,6 +85,10 @@ def agent_for(args, data, row):
     return Agent(model=model, instructions="", delegation=False)
 
 
+def shown(passage):
+    return f"[{passage.title}] {passage.text[:700]}"
+
+
 def script(row, args, corpus):
     """The plain script: one search by words and one request. Closed book leaves out the search.
 
@@ -103,7 +106,7 @@ def script(row, args, corpus):
         async def complete(self, request, on_delta=None):
             question = request.messages[0].content.strip()
             found = index.search(question, 5) if row == "plain" else []
-            lines = [*(f"[{p.title}] {p.text[:700]}" for p in found), f"Question: {question}"]
+            lines = [*map(shown, found), f"Question: {question}"]
             instructions = PLAIN_INSTRUCTIONS if found else CLOSED_INSTRUCTIONS
             asked = [Message("user", "\n".join(lines))]
             reply = await model.complete(Request(instructions, asked, output=ANSWER, max_output=48))
@@ -118,10 +121,9 @@ def peer(row, args, corpus):
     """A whole run of smolagents as one reply, so that it is scored and counted like the others."""
     from depute import Message, Model, ModelError, Reply, Usage
     from depute.models.local import server, weights
-    from depute.research import DocumentSearch
+    from depute.research import Index
 
-    search = DocumentSearch(corpus)
-    uncited = SimpleNamespace(cite=lambda citation: None, keep=lambda data: "")
+    index = Index(corpus)
 
     class Smolagents(Model):
         name = f"{row} on {args.model}"
@@ -155,7 +157,7 @@ def peer(row, args, corpus):
                     raise ModelError(f"smolagents crashed; see {row}.log")
                 if "query" not in (heard := json.loads(line)):
                     return Reply(Message("assistant", heard["answer"]), Usage(*heard["tokens"]))
-                said = await search.search(uncited, heard["query"])
+                said = "\n".join(map(shown, index.search(heard["query"], 3))) or "Nothing found."
 
     return Smolagents()
 

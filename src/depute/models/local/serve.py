@@ -26,9 +26,8 @@ def _start(settings: dict[str, Any]) -> Any:
     params.verbosity = 1  # errors only
     params.n_parallel, params.cache_ram_mib = settings["slots"], 2048
     params.n_ctx = settings["context"] * settings["slots"]
-    if settings["slots"] > 1:  # with one pool, what some slots read and others write is one batch
-        params.kv_unified, params.kv_unified_per_slot = True, settings["context"]
-        params.cache_idle_slots = False
+    if settings["slots"] > 1:  # in one pool, each token's attention would span every slot's text
+        params.kv_unified = params.cache_idle_slots = False
     else:  # agents copy much from their prompts, and a guess is checked as fast as a prompt is read
         guess = params.speculative
         guess.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]

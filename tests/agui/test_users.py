@@ -7,6 +7,7 @@ import pytest
 
 from depute.agui import Quota, User
 from depute.agui.users import Rates
+from depute.journal.store import RunStore
 from tests.agui.serving import bearer, read, refusal, replies, user_message
 
 ROUTES = [("GET", "threads/t"), ("DELETE", "threads/t"), ("DELETE", "turns/t")]
@@ -179,3 +180,10 @@ async def test_a_bad_request_is_told_its_fault_and_stores_nothing(ann, tmp_path)
         )
     assert await refusal(ann.request("POST", data="{}")) == (415, "bad_request")
     assert not (tmp_path / "runs").exists()
+
+
+async def test_deleting_what_another_worker_is_just_deleting_is_no_error(worker, monkeypatch):
+    ann, was_locked = await worker(bearer()), [True]
+    monkeypatch.setattr(RunStore, "is_live", lambda store: bool(was_locked and was_locked.pop()))
+    async with ann.request("DELETE", "threads/t") as response:
+        assert (response.status, was_locked) == (404, [])

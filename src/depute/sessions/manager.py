@@ -8,7 +8,7 @@ import asyncio
 import os
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from depute.core import clock
@@ -112,7 +112,8 @@ class RunManager:
             turn.cancel()
             await asyncio.wait([self._turns[turn]])
         elif (store := RunStore(folder)).is_live():
-            (folder / STOP).touch()
+            with suppress(FileNotFoundError):  # the lock's holder was deleting the run
+                (folder / STOP).touch()
             deadline = clock.monotonic() + _STOP_WAIT
             try:
                 while store.is_live():

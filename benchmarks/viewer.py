@@ -31,6 +31,7 @@ from depute.viewer.catalogue import key_of
 FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 
 DRAWN = "(name) => document.querySelector(`[role=img][aria-label^='${name}']`)"
+LOADED = "() => document.querySelector('input[type=range]')?.max > 1000"
 
 # From the slider's input to the frame after it.
 STEP = """async (position) => {
@@ -145,7 +146,7 @@ async def measure(page, viewer):
         await page.get_by_text("1,000 runs").wait_for()
     async with timed("whole history of 11,111 agents", devtools):
         await page.evaluate(f"location.hash = '{route('large')}'")
-        await page.wait_for_function("document.querySelector('input[type=range]')?.max > 1000")
+        await page.wait_for_function(LOADED)
     events = int(await page.get_by_label("Position").get_attribute("max"))
     positions = [events * share // 20 + step for share in range(1, 20) for step in (0, 1)]
     for view in ("Tree", "Timeline"):

@@ -14,7 +14,7 @@ from depute.documents.markdown import links
 from depute.research.checks.quotes import readable
 from depute.research.index import Index, Paths
 from depute.research.inquiry import Inquiry
-from depute.research.passages import Passage, scores, split
+from depute.research.passages import Passage, rank, split
 from depute.research.reading import Finding, Question, Reader
 from depute.research.reranking import Reranker
 from depute.research.shortlist import best_links, has_a_name, topic
@@ -56,14 +56,6 @@ def _prose(view: View) -> list[Passage]:
     return [
         p for p in split(view.text, view.page.source, view.page.title[:200]) if not is_a_menu(p)
     ]
-
-
-def _by_text_and_heading(query: str, passages: list[Passage]) -> list[Passage]:
-    """Those that match, best first. A section on the subject may be a table that never names it."""
-    whole = scores(query, [f"{each.title}\n{each.text}" for each in passages])
-    headings = scores(query, [each.title for each in passages])
-    order = sorted(range(len(passages)), key=lambda at: -whole[at] - headings[at])
-    return [passages[at] for at in order if whole[at]]
 
 
 class PassageSearch(Research):
@@ -118,7 +110,7 @@ class PassageSearch(Research):
         """The index's own order stands, unless there are pages to merge with it."""
         pool = list({passage.text: passage for passage in pool}.values())
         if self._sources.web:
-            pool = _by_text_and_heading(query, pool)[: 3 * max(k, _POOL)]
+            pool = rank(query, pool, 3 * max(k, _POOL), favour_titles=True)
             # Among a few pages a common word can outweigh the name that the question is about.
             pool.sort(key=lambda each: not has_a_name(query, f"{each.title} {each.text}"))
             pool = pool[: max(k, _POOL)]

@@ -112,9 +112,19 @@ def scores(query: str, texts: Sequence[str]) -> list[float]:
     return found
 
 
-def rank(query: str, passages: Sequence[Passage], k: int | None = None) -> list[Passage]:
-    """The `k` passages that match a query best, best first."""
+def rank(
+    query: str, passages: Sequence[Passage], k: int | None = None, *, favour_titles: bool = False
+) -> list[Passage]:
+    """The `k` passages that match a query best, best first.
+
+    Args:
+        favour_titles: Adds each title's own score, since a section on the subject may be a table
+            that never names it.
+    """
     found = scores(query, [f"{passage.title}\n{passage.text}" for passage in passages])
+    if favour_titles:
+        titles = scores(query, [passage.title for passage in passages])
+        found = [whole + title for whole, title in zip(found, titles, strict=True)]
     order = sorted(range(len(passages)), key=lambda at: -found[at])
     return [passages[at] for at in order if found[at]][:k]
 

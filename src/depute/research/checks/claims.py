@@ -62,7 +62,7 @@ def claims_of(answer: str, known: Mapping[str, Citation]) -> list[Marked]:
         dangling = [f"[{name}]" for name, citation in named.items() if not citation]
         dangling += [mark[0].strip() for mark in marks if mark["number"] and known]
         below = answer[at:].partition("\n\n")[0] if sentence.rstrip().endswith(":") else ""
-        text = _MARKS.sub(lambda mark: mark[0] * (not _is_marker(mark, known)), sentence).strip()
+        text = _MARKS.sub(lambda mark: "" if _is_marker(mark, known) else mark[0], sentence).strip()
         cited = tuple(dict.fromkeys(filter(None, named.values())))
         found.append(Marked(text, sentence, cited, tuple(dangling), items(below.splitlines())))
     return found

@@ -99,12 +99,10 @@ class ModelCall:
             except ModelError:
                 pass
             self.model = self._run.models.get(fallback)
-        timeout = (
-            options.get("outage_timeout", OUTAGE_TIMEOUT) if waits_out_outages(options) else None
-        )
         # A title is not worth waiting for, and batches wait out an outage for all their requests.
         counted = self._prompt.purpose == ev.Purpose.TITLE or isinstance(self.model, BatchModel)
-        retries = Retries(limit, None if counted else timeout)
+        waits = waits_out_outages(options) and not counted
+        retries = Retries(limit, options.get("outage_timeout", OUTAGE_TIMEOUT) if waits else None)
         try:
             return await self._with_retries(retries)
         except ModelError as error:

@@ -76,7 +76,7 @@ def questions(data, name, split, rng):
 def sums(data, split, rng):
     """GSM8K's worked solutions, whose problem is the only source.
 
-    The first hundred of its test split measured an earlier form of the check.
+    Only the second hundred of its test split are held out.
     """
     solutions = rows(data / "gsm8k" / ("test.jsonl" if split == "test" else "train.jsonl"))
     for row in solutions[100:200] if split == "test" else solutions:

@@ -45,7 +45,7 @@ def finished(folder: Path) -> bool:
 
 async def answer(problems: list[dict], args: argparse.Namespace) -> None:
     greedy, sampling = (resolve(args.model, temperature=t, max_output=320) for t in (0, 0.7))
-    left, began = product(args.arms, problems), time.monotonic()
+    left, began = product(AGENTS, problems), time.monotonic()
 
     async def work() -> None:
         for name, problem in left:
@@ -76,13 +76,13 @@ def outcome(folder: Path, truth: str, *, before_critic: bool = False) -> tuple[i
     return int(right), len(replies), sum(reply.usage.tokens for reply in replies)
 
 
-def report(problems: list[dict], out: Path, names: list[str]) -> None:
-    done = [p for p in problems if all(finished(out / name / p["id"]) for name in names)]
+def report(problems: list[dict], out: Path) -> None:
+    done = [p for p in problems if all(finished(out / name / p["id"]) for name in AGENTS)]
     if not done:
         return
     arms = {
         name: [outcome(out / name / p["id"], p["answer"], before_critic=True) for p in done]
-        for name in names
+        for name in AGENTS
     }
     arms["critic"] = [outcome(out / "direct" / p["id"], p["answer"]) for p in done]
     for name, rows in arms.items():
@@ -108,17 +108,15 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--split", default="test")
     parser.add_argument("--count", type=int, default=30)
-    parser.add_argument("--arms", nargs="+", choices=AGENTS, default=list(AGENTS))
     parser.add_argument("--model", default="local")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="0 only reports")
     parser.add_argument("--parallel", type=int, default=1, help="problems at once")
     args = parser.parse_args()
-    args.arms = list(dict.fromkeys(["direct", *args.arms]))
     lines = (args.data / f"{args.split}.jsonl").read_text("utf-8").splitlines()
     problems = [json.loads(line) for line in lines[: args.count]]
     if args.seconds:
         asyncio.run(answer(problems, args))
-    report(problems, args.out, args.arms)
+    report(problems, args.out)
 
 
 if __name__ == "__main__":

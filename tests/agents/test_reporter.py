@@ -177,6 +177,28 @@ async def test_a_search_that_is_down_is_an_error_and_not_an_absence():
     assert result.status == "completed"
 
 
+async def test_a_retry_fetches_again_the_pages_that_could_not_be_read():
+    with closing(Site()) as site:
+        site.pages = {"/": (500, {}, "")}
+        agent = reporter(search=Results(), allow_hosts=[site.host])
+        model = ScriptedModel(author(outline={"Lights": OUTLINE["Lighthouses"]}))
+        result = await run(agent, f"Lights {site.url}", model=model)
+        assert result.status == "failed" and "HTTP 500" in result.error
+        site.pages = {"/": f"<p>{LIGHT}</p>"}
+        result = await resume(agent, result.run_dir, model=model, retry_failed=True)
+    assert [citation.quote for citation in result.citations] == [LIGHT]
+
+
+async def test_a_report_with_a_broken_link_replays_without_the_site():
+    with closing(Site()) as site:
+        site.pages = {"/": f"<p>{LIGHT}</p><a href=/gone>Korrin Lighthouse</a>"}
+        agent = reporter(search=Results(), allow_hosts=[site.host])
+        model = ScriptedModel(author(outline={"Lights": OUTLINE["Lighthouses"]}))
+        result = await run(agent, f"Lights {site.url}", model=model)
+        assert site.hits("/gone") and result.citations
+    assert (await replay(agent, result.run_dir)).answer == result.answer
+
+
 def test_bad_options_get_a_clear_error(docs):
     with pytest.raises(UsageError, match="somewhere to look"):
         reporter()

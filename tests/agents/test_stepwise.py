@@ -115,6 +115,8 @@ async def test_a_wide_fan_out_fits_the_window_and_says_what_it_left_out(tmp_path
     result = await run(stepwise(corpus), "Who made the fleet?", model=model)
     assert len(model.read[-1]) < 18_000 and "Who sailed Gulll? Dorn" in model.read[-1]
     assert "Not asked: Who built Gullm? Who built Gulln?" in result.warnings[0].text
+    unread = re.search(r"\((\d+) more quotes are not shown", model.read[-1])[1]
+    assert result.warnings[-1].text.startswith(f"{unread} of ")
     assert {citation.title for citation in result.citations} == {"Fleet", *ships[:12]}
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
 from depute.core.context import Context
-from depute.core.errors import ToolError
+from depute.core.errors import Stop
 from depute.core.messages import Citation
 from depute.core.tools import Tool, tool
 from depute.documents.markdown import links
@@ -98,11 +98,12 @@ class PassageSearch(Research):
     ) -> list[Passage]:
         collector = _Collector(None, 0, small=False)
         reach = replace(self._reach, needs_search=must_find)
-        inquiry = Inquiry(ctx, replace(self._sources, documents=None), collector, reach, query)
+        sources = replace(self._sources, documents=None, records_failures=False)
+        inquiry = Inquiry(ctx, sources, collector, reach, query)
         report = await inquiry.run(site, [])
         if must_find and not collector.views and (report.pages or inquiry.search_failed):
             causes = [*report.tried, *(f"{page}: {end}" for page, end in report.pages.items())]
-            raise ToolError(f"no page could be read: {'; '.join(causes)}")
+            raise Stop(f"no page could be read: {'; '.join(causes)}")
         views = sorted(collector.views, key=lambda view: view.page.source)
         return await asyncio.to_thread(lambda: [each for view in views for each in _prose(view)])
 

@@ -34,11 +34,17 @@ class SourceRead(Event):
 
 @dataclass(frozen=True, slots=True)
 class Sources:
-    """Where research may look: the documents, the web, or both."""
+    """Where research may look: the documents, the web, or both.
+
+    Attributes:
+        records_failures: Whether a failure is the same after a resume, as it must be if later
+            requests of the same call depend on it. If not, a resume tries again.
+    """
 
     documents: Local | None
     web: SearchBackend | None
     allowed: Allowed
+    records_failures: bool = True
 
     async def search(
         self,
@@ -71,6 +77,8 @@ class Sources:
             except SearchFailed as error:
                 if required:
                     raise Stop(str(error)) from None
+                if not self.records_failures:
+                    raise
                 return {"error": str(error)}
 
         result = await ctx.record("web search" if backend is self.web else "search", find)
@@ -82,7 +90,7 @@ class Sources:
     async def open(self, ctx: Context[Any], source: str, local: bool) -> Page:
         """A document of the index, or a web page. Raises `Unreadable`."""
         get = partial(self._document if local else Fetcher.of(ctx, self.allowed).page, source)
-        return await recorded(ctx, f"page {source}", get)
+        return await recorded(ctx, f"page {source}", get, self.records_failures)
 
     async def _document(self, source: str) -> Page:
         index = self.documents.index if self.documents else None
@@ -100,17 +108,20 @@ def _searches() -> tuple[SingleFlight[Json], asyncio.Semaphore]:
     return SingleFlight(), asyncio.Semaphore(SEARCHES_AT_ONCE)
 
 
-async def recorded(ctx: Context[Any], key: str, get: Callable[[], Awaitable[Page]]) -> Page:
+async def recorded(
+    ctx: Context[Any], key: str, get: Callable[[], Awaitable[Page]], records_failure: bool = True
+) -> Page:
     """A page or its failure, the same after a resume. Its text is kept; its pictures are not."""
     fresh: list[Page] = []
 
     async def find() -> Json:
         try:
             fresh.append(page := await get())
-        except Unreadable as error:
-            return {"source": error.name, "error": error.reason}
         except UsageError as error:
-            return {"source": "the page", "error": str(error)}
+            failure = error if isinstance(error, Unreadable) else Unreadable("the page", str(error))
+            if not records_failure:
+                raise failure from None
+            return {"source": failure.name, "error": failure.reason}
         kept = ctx.keep(well_formed(page.text).encode())
         return {"source": page.source, "title": page.title, "kept": kept}
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from depute.agents.calls import value_of
 from depute.core.context import Context
+from depute.core.events import Loss, Notice
 from depute.core.messages import Citation
 from depute.core.tools import Toolbox, tool
 from depute.research import Index, Passage, Reranker
@@ -98,12 +99,16 @@ async def gather(ctx: Context, question: str, scope: Scope, index: int) -> list[
     ]
 
 
-def reading(quotes: Iterable[Quote], question: str, notes: Sequence[str] = ()) -> str:
+def reading(ctx: Context, quotes: Iterable[Quote], question: str, notes: Sequence[str] = ()) -> str:
     """The text that the model answers from. After a wide fan-out, notes stand for most quotes."""
     texts = list(map(str, quotes))
-    fitting = sum(size <= _MOST_READ for size in accumulate(map(len, texts)))
+    fitting = sum(size <= _MOST_READ for size in accumulate(map(len, texts))) or 1
+    if left_out := len(texts[fitting:]):
+        notice = f"{left_out} of {len(texts)} quotes did not fit, and the model did not read them."
+        ctx.emit(Notice(kind=Loss.CUT_RESULT, text=notice))
+        texts[fitting:] = [f"({left_out} more quotes are not shown.)"]
     found = ["Found so far:", *notes] if notes else []
-    return "\n".join([*texts[: fitting or 1], *found, f"Question: {question}"])
+    return "\n".join([*texts, *found, f"Question: {question}"])
 
 
 def support(answer: str, quotes: Sequence[Quote]) -> Quote | None:

@@ -94,7 +94,8 @@ async def _investigate(ctx: Context, team: Team) -> Any:
     quotes = _each_once([*more, *found])
     if inquiry.errors and not quotes:  # "Not found" would be untrue
         raise Stop(inquiry.errors[0])
-    answer = await _answer(ctx, earlier + reading(quotes, ctx.task.strip(), inquiry.notes), quotes)
+    text = earlier + reading(ctx, quotes, ctx.task.strip(), inquiry.notes)
+    answer = await _answer(ctx, text, quotes)
     if answer is None:
         return " ".join([NOT_FOUND, *(f"Nothing answers: {each}" for each in inquiry.missing)])
     for quote in _each_once([*found, *_used(answer, more, bool(found))]):

@@ -55,7 +55,7 @@ async def _find(ctx: Context, read: Callable[[str], Awaitable[list[str]]]) -> Fi
     for index, scope in enumerate(_TRIES):
         if not (quotes := await gather(ctx, ctx.task, scope, index)):
             break
-        answers = [each.strip() for each in await read(reading(quotes, ctx.task))]
+        answers = [each.strip() for each in await read(reading(ctx, quotes, ctx.task))]
         if found := {a: q for a in answers if not is_unknown(a) and (q := support(a, quotes))}:
             return Finding(answers=list(found), quotes=[q for q in quotes if q in found.values()])
     return Finding()

@@ -114,6 +114,14 @@ async def test_a_source_s_own_numbers_in_brackets_stay_text_in_every_format(docs
     assert (paragraph.text, len(paragraph.hyperlinks)) == (f"{said[:-1]} [1].", 1)
 
 
+async def test_a_quote_from_a_block_quote_has_none_of_its_marks(docs):
+    (docs / "light.md").write_text(
+        "# Lights\n\n> Korrin Lighthouse is\n> 41 metres tall.\n>\n> Go."
+    )
+    result = await run(reporter(docs), "Skarn", model=ScriptedModel(author()))
+    assert result.answer.endswith(f"light.md\n> {LIGHT}")
+
+
 async def test_a_wrong_passage_number_is_repaired_by_code(docs):
     result = await run(reporter(docs), "Skarn", model=ScriptedModel(author(passage=9)))
     assert [citation.quote for citation in result.citations] == [FERRY, LIGHT]

@@ -23,6 +23,7 @@ from depute.research.views import View
 from depute.research.web.fetcher import Page
 
 _POOL = 20
+_BLOCK_QUOTE = re.compile(r"^(?:>(?: |$))+", re.M)
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ class PassageSearch(Research):
             pool += [replace(each, text=readable(each.text)) for each in found]
         if self._sources.web:
             pool += await self._on_the_web(ctx, query, site, must_find=not pool)
+        pool = [replace(each, text=_BLOCK_QUOTE.sub("", each.text)) for each in pool]
         best = await asyncio.to_thread(self._best, query, pool, k)
         return [Citation(p.source, p.text, ctx.keep(p.text.encode()), p.title) for p in best]
 

@@ -28,7 +28,7 @@ def output_of(*command, **options):
 
 def check_wheels_exist():
     for platform in PLATFORMS:
-        for python in ("3.11", "3.14"):
+        for python in ("3.11", "3.15"):
             output_of(
                 *(*UV, "pip", "compile", ROOT / "pyproject.toml", "--extra=local", "--extra=docs"),
                 *("--only-binary=:all:", "--no-binary=depute"),

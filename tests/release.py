@@ -11,10 +11,12 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+from itertools import product
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 UV = [sys.executable, "-m", "uv", "--quiet"]
+PYTHONS = ("3.11", "3.14", "3.15")
 PLATFORMS = (
     *("x86_64-manylinux_2_28", "aarch64-manylinux_2_28"),
     *("x86_64-apple-darwin", "aarch64-apple-darwin", "x86_64-pc-windows-msvc"),
@@ -27,10 +29,11 @@ def output_of(*command, **options):
 
 
 def check_wheels_exist():
+    """For what `make demo` and `make test` install."""
     for platform in PLATFORMS:
-        for python in ("3.11", "3.15"):
+        for python, extras in product(PYTHONS, ("local,docs", "dev")):
             output_of(
-                *(*UV, "pip", "compile", ROOT / "pyproject.toml", "--extra=local", "--extra=docs"),
+                *(*UV, "pip", "compile", ROOT / "pyproject.toml", f"--extra={extras}"),
                 *("--only-binary=:all:", "--no-binary=depute"),
                 *(f"--python-platform={platform}", f"--python-version={python}"),
                 env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": "13.0"},

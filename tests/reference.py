@@ -64,8 +64,7 @@ def assignment_of(name, value):
 def docstring(thing):
     if isinstance(thing, Tool):
         return f"A tool. {thing.description}"
-    own = vars(thing).get("__doc__") if isinstance(thing, type) else thing.__doc__
-    text = inspect.cleandoc(own or "")
+    text = inspect.cleandoc(thing.__doc__ or "")
     return "" if re.match(r"\w+\(.*\)$", text) else text  # a dataclass makes that one up
 
 

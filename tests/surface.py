@@ -79,6 +79,8 @@ def parameters(thing):
             return [n if f.is_required() else f"{n}=" for n, f in thing.model_fields.items()]
         if is_typeddict(thing):
             return [f"{name}=" for name in thing.__annotations__ if not is_internal(name, thing)]
+        if issubclass(thing, Enum):  # Pythons differ in whether it has an `__init__` of its own
+            return ["*args", "**kwds"]
         function = thing.__init__
     if not inspect.isfunction(function) or function.__module__ == "typing":
         return []

@@ -16,7 +16,15 @@ from typing import Any, BinaryIO
 from depute.core.threads import uninterrupted
 from depute.sandbox import seccomp
 from depute.sandbox.cell import Allowance, Cell, Killed, Output
-from depute.sandbox.cpython import ENVIRONMENT, PYTHON, WORKER, CPython, command, packages
+from depute.sandbox.cpython import (
+    ENVIRONMENT,
+    PYTHON,
+    WORKER,
+    CPython,
+    command,
+    editable_folders,
+    packages,
+)
 from depute.sandbox.folder import FOLDER, Mount, Needs
 from depute.sandbox.processes import killed_with_us
 
@@ -245,6 +253,10 @@ def _software() -> list[str]:
             shown.append(path)
             # Parents that bubblewrap makes by itself are closed to other users.
             options += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
+    # Empty, since they are the user's own code. Python 3.15 warns at each start if one is missing.
+    for path in editable_folders():
+        if not any(path.is_relative_to(other) for other in (*shown, FOLDER)):
+            options += ["--dir", str(path)]
     return options
 
 

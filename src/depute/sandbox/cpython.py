@@ -82,6 +82,13 @@ def packages() -> list[str]:
     return [folder for folder in own + site.getsitepackages() if Path(folder).is_dir()]
 
 
+def editable_folders() -> list[Path]:
+    """The folders that `.pth` files add to the import path, as an editable install's does."""
+    files = (file for folder in packages() for file in Path(folder).glob("*.pth"))
+    lines = {line.rstrip() for file in files for line in file.read_bytes().splitlines()}
+    return [Path(each) for each in sys.path if os.fsencode(each) in lines and os.path.isabs(each)]
+
+
 def command(
     script: str, allowance: Allowance, limits: dict[str, int], user: int | None = None
 ) -> list[str]:

@@ -17,6 +17,13 @@ COMMAND_LINE = (
     "--max-steps 1000 --root-tools --base-url"
 )
 TUNED = ("openai_agents", "pydantic_ai", "langgraph")
+LABELS = {
+    "depute": "Depute",
+    "langgraph": "LangGraph",
+    "openai_agents": "OpenAI Agents SDK",
+    "pydantic_ai": "Pydantic AI",
+    "redel": "ReDel",
+}
 
 
 def peer(name: str, flags: str = "") -> str:
@@ -56,12 +63,13 @@ def start_up(drivers: list[str], repeat: int) -> None:
 def plot(panels: dict[str, dict[str, float]], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(11, 2.7), layout="constrained")
+    figure = Figure(figsize=(12, 2.7), layout="constrained")
     for axes, (title, costs) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         names = sorted((name for name in costs if name != "floor"), key=costs.__getitem__)
         colours = ["#4f46e5" if name.startswith("depute") else "#b4b8c2" for name in names]
-        axes.bar_label(axes.barh(names, [costs[name] for name in names], color=colours), padding=3)
-        axes.set(title=title, xlabel="CPU ms per model call", xmargin=0.15)
+        labels = [LABELS.get(name, name) for name in names]
+        axes.bar_label(axes.barh(labels, [costs[name] for name in names], color=colours), padding=3)
+        axes.set(title=title, xlabel="CPU ms per model call", xmargin=0.2)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)

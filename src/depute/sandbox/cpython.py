@@ -86,7 +86,7 @@ def editable_folders() -> list[Path]:
     """The folders that `.pth` files add to the import path, as an editable install's does."""
     files = (file for folder in packages() for file in Path(folder).glob("*.pth"))
     lines = {line.rstrip() for file in files for line in file.read_bytes().splitlines()}
-    return [Path(each) for each in sys.path if os.fsencode(each) in lines and os.path.isabs(each)]
+    return [Path(each) for each in sys.path if each and os.fsencode(each) in lines]
 
 
 def command(

@@ -117,3 +117,26 @@ async def test_the_command_shows_counts_confusions_and_runs(tmp_path, capsys):
     await asyncio.to_thread(main, ["explain", str(tmp_path), "--json"])
     (cause,) = json.loads(capsys.readouterr().out)["causes"]
     assert (cause["count"], cause["model_labelled"], len(cause["misses"])) == (4, False, 4)
+
+
+def same(task, answer):
+    return json.loads(answer) == task.answer
+
+
+@pytest.mark.parametrize("scorer", ["fields", same])
+async def test_the_command_shows_where_a_typed_answer_differs(tmp_path, capsys, scorer):
+    street = "Unit 4, The Old Rope Works, Harbour Industrial Estate, Tarnwick"
+    truth = {"shop": "Gull", "address": f"{street} 1021"}
+    said = json.dumps(truth | {"address": f"{street} 7021"})
+    await evaluated(tmp_path, {f"q{n}": (truth, [said]) for n in range(2)}, scorer)
+    await asyncio.to_thread(main, ["explain", str(tmp_path)])
+    out = capsys.readouterr().out
+    assert "Some fields are wrong" in out and "2 × address\n" in out and "Gull" not in out
+    assert 'address: "…tate, Tarnwick 7021", expected "…tate, Tarnwick 1021"' in out
+
+
+@pytest.mark.parametrize("scorer", ["fields", same])
+async def test_the_labels_of_a_one_field_type_are_counted_as_confusions(tmp_path, scorer):
+    cases = {f"q{n}": ({"team": "billing"}, ['{"team": "sales"}']) for n in range(3)}
+    (cause,) = (await explain(await evaluated(tmp_path, cases, scorer))).causes
+    assert cause.patterns == [("sales in place of billing", 3)]

@@ -132,11 +132,9 @@ class Case:
         return next((each.text for each in diagnose(self.run).findings if each.kind == "loop"), "")
 
     def wrong_fields(self) -> str:
-        expected = fields.as_object(self.attempt.expected)
-        if self._scorer != "fields" or not isinstance(expected, dict):
+        if _is_a_label(self.attempt.expected):
             return ""
-        compared = fields.compare_fields(self.attempt.answer, expected)
-        return ", ".join(name for name, _, is_right in compared if not is_right)
+        return ", ".join(fields.wrong_values(self.attempt.answer, self.attempt.expected))
 
     @cached_property
     def _calls(self) -> list[ev.ToolFinished]:
@@ -225,6 +223,12 @@ CAUSES = {
         "Try a stronger model, or examples from depute optimize.",
     ),
 }
+
+
+def _is_a_label(expected: Json) -> bool:
+    """Whether it is an object with one plain field. Naming that field would explain nothing."""
+    value = fields.as_object(expected)
+    return isinstance(value, dict) and len(value) == 1 and len(list(_leaves(value))) == 1
 
 
 def _leaves(value: Json) -> Iterator[str]:

@@ -17,6 +17,7 @@ from depute.core.prompts import prompt
 from depute.core.threads import run_blocking
 from depute.evals.attempts import Attempt
 from depute.evals.causes import CAUSES, Case
+from depute.evals.fields import wrong_values
 from depute.evals.folders import Evaluation
 from depute.evals.runner import resume_or_run
 from depute.journal.folders import StrPath
@@ -161,8 +162,17 @@ def _first_sign(attempt: Attempt, case: Case | None) -> tuple[str, str]:
     if not case:
         failed = attempt.outcome == "failed"
         return ("run_failed", attempt.error) if failed else ("other", "its run cannot be read")
-    mixed_up = f"{as_text(attempt.answer)[:60]} in place of {as_text(attempt.expected)[:60]}"
-    return next(case.signs(), ("other", attempt.detail or mixed_up))
+    return next(case.signs(), ("other", _mistake(attempt)))
+
+
+def _mistake(attempt: Attempt) -> str:
+    """The scorer's reason, or else the two answers that were confused."""
+    given, expected = attempt.answer, attempt.expected
+    if wrong := wrong_values(given, expected):  # only a label: `wrong_fields` has taken the rest
+        given, expected = next(iter(wrong.values()))
+    elif attempt.detail:
+        return attempt.detail
+    return f"{as_text(given)[:60]} in place of {as_text(expected)[:60]}"
 
 
 def _shares_of_right(evaluation: Evaluation, attempts: list[Attempt]) -> dict[str, float]:

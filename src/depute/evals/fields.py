@@ -34,15 +34,29 @@ def compare_fields(answer: Json, expected: dict[str, Json]) -> Iterator[tuple[st
 
     The fields of a nested object are named with dots.
     """
+    for name, value, wanted in _paired(answer, expected):
+        yield name, value, field_form(value) == field_form(wanted)
+
+
+def wrong_values(answer: Json, expected: Json) -> dict[str, tuple[Json, Json]]:
+    """The given and the expected value of each wrong field. Empty unless both are objects."""
+    answer, expected = as_object(answer), as_object(expected)
+    if not (isinstance(answer, dict) and isinstance(expected, dict)):
+        return {}
+    paired = _paired(answer, expected)
+    return {name: (a, b) for name, a, b in paired if field_form(a) != field_form(b)}
+
+
+def _paired(answer: Json, expected: dict[str, Json]) -> Iterator[tuple[str, Json, Json]]:
     given = {column_key(k): v for k, v in answer.items()} if isinstance(answer, dict) else {}
     for name, wanted in expected.items():
         value = given.get(column_key(name))
         if isinstance(value, dict | list):
             wanted = unpacked(wanted)
         if isinstance(wanted, dict) and wanted:
-            yield from ((f"{name}.{n}", v, ok) for n, v, ok in compare_fields(value, wanted))
+            yield from ((f"{name}.{n}", a, b) for n, a, b in _paired(value, wanted))
         else:
-            yield name, value, field_form(value) == field_form(wanted)
+            yield name, value, wanted
 
 
 def field_form(value: Json) -> str:

@@ -255,7 +255,7 @@ def _software() -> list[str]:
             options += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
     # Empty, since they are the user's own code. Python 3.15 warns at each start if one is missing.
     for path in editable_folders():
-        if not any(path.is_relative_to(other) for other in (*shown, FOLDER)):
+        if not any(path.is_relative_to(other) for other in (*shown, Path(FOLDER))):
             options += ["--dir", str(path)]
     return options
 

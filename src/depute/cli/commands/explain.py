@@ -4,16 +4,19 @@ import argparse
 import asyncio
 import json
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from depute.cli.flags import add_shared_flags, count
 from depute.cli.output import note, one_line, reserved_stdout
 from depute.cli.setup import Setup
-from depute.core.messages import as_text
-from depute.evals import Cause, Evaluation, explain
+from depute.core.messages import Json, as_text
+from depute.evals import Cause, Evaluation, Miss, explain
+from depute.evals.fields import wrong_values
 from depute.runtime import RunOptions
 
 _MOST_PATTERNS = 5
+_WIDTH = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,12 +63,29 @@ def _lines(cause: Cause, folder: Path, examples: int) -> Iterator[str]:
         yield f"      {times:,} × {one_line(text, 160)}"
     for miss in cause.misses[:examples]:
         attempt = miss.attempt
-        given = "no answer" if attempt.answer is None else _quoted(attempt.answer)
-        expected = "" if attempt.expected is None else f", expected {_quoted(attempt.expected)}"
-        yield f"      - {one_line(str(folder / attempt.run), 300)}: {given}{expected}"
-        if miss.evidence and miss.evidence not in dict(cause.patterns):
+        run = f"      - {one_line(str(folder / attempt.run), 300)}:"
+        if wrong := wrong_values(attempt.answer, attempt.expected):
+            yield run
+            yield from (f"        {one_line(k, 60)}: {_contrast(*v)}" for k, v in wrong.items())
+        else:
+            yield f"{run} {_contrast(attempt.answer, attempt.expected)}"
+        if not _repeats(cause, miss):
             yield f"        {one_line(miss.evidence, 200)}"
 
 
-def _quoted(value: object) -> str:
-    return f'"{one_line(as_text(value), 60)}"'
+def _repeats(cause: Cause, miss: Miss) -> bool:
+    """Whether its evidence says only what has been printed."""
+    is_contrast = cause.name == "other" and " in place of " in miss.evidence
+    is_shown = is_contrast or cause.name == "wrong_fields" or miss.evidence in dict(cause.patterns)
+    return is_shown or not miss.evidence
+
+
+def _contrast(given: Json, expected: Json) -> str:
+    """Both values, from a little before where they differ if they are too long to show whole."""
+    texts = [" ".join(as_text(each).split()) for each in (given, expected)]
+    same = len(list(takewhile(bool, map(str.__eq__, *texts))))
+    if same > _WIDTH // 2 and max(map(len, texts)) > _WIDTH:
+        texts = [f"…{text[same - _WIDTH // 4 :]}" for text in texts]
+    said, wanted = (f'"{one_line(text, _WIDTH)}"' for text in texts)
+    said = "no answer" if given is None else said
+    return said if expected is None else f"{said}, expected {wanted}"

@@ -18,6 +18,7 @@ from tuning_jobs import EMBEDDING_MODEL, Job, all_fields, banking77, nearest, re
 
 from depute import LimitReached, Limits, UsageError
 from depute.evals import Evaluation, compare
+from depute.evals.fields import field_form
 from depute.optimization import load_optimization, optimize_sync
 
 JOBS = {
@@ -46,9 +47,22 @@ def report(job: Job, out: Path) -> None:
             )
             for summary in (Evaluation(folder).summary for folder in folders):
                 print(f"  {summary['attempts']} attempts: tokens {summary['tokens']}")
+            if "company" in job.test[0].answer:
+                report_by_shop(job, folders)
     for name, model in {"shared letters": None, "embeddings": EMBEDDING_MODEL}.items():
         right = fmean(nearest(job._replace(test=job.test[:count]), model))
         print(f"{count} test tasks: {right:.1%} by the nearest example's label ({name})")
+
+
+def report_by_shop(job: Job, folders: list[Path]) -> None:
+    """An example from the same shop shows two of the four fields."""
+    shops = {field_form(task.answer["company"]) for task in job.train}
+    before, after = (Evaluation(folder).scores() for folder in folders)
+    for is_known, name in ((True, "a shop in the pool"), (False, "another shop")):
+        tasks = (t for t in job.test if (field_form(t.answer["company"]) in shops) == is_known)
+        ids = [task.id for task in tasks if task.id in after]
+        right = [round(sum(scores[each] for each in ids)) for scores in (before, after)]
+        print(f"  {len(ids)} from {name}: {right[0]} right before, {right[1]} after")
 
 
 def main() -> None:

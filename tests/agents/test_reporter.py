@@ -122,6 +122,13 @@ async def test_a_quote_from_a_block_quote_has_none_of_its_marks(docs):
     assert result.answer.endswith(f"light.md\n> {LIGHT}")
 
 
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+async def test_a_greater_than_sign_at_the_start_of_a_line_stays(docs, gap):
+    (docs / "light.md").write_text(f"# Lights\n\nKorrin Lighthouse is{gap}> 41 metres tall.")
+    await run(reporter(docs), "Skarn", model=(model := ScriptedModel(author())))
+    assert any("> 41 metres" in request.messages[0].content for request in model.requests[1:])
+
+
 async def test_a_wrong_passage_number_is_repaired_by_code(docs):
     result = await run(reporter(docs), "Skarn", model=ScriptedModel(author(passage=9)))
     assert [citation.quote for citation in result.citations] == [FERRY, LIGHT]

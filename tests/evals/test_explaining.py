@@ -140,3 +140,9 @@ async def test_the_labels_of_a_one_field_type_are_counted_as_confusions(tmp_path
     cases = {f"q{n}": ({"team": "billing"}, ['{"team": "sales"}']) for n in range(3)}
     (cause,) = (await explain(await evaluated(tmp_path, cases, scorer))).causes
     assert cause.patterns == [("sales in place of billing", 3)]
+
+
+async def test_a_failed_tool_comes_before_the_wrong_fields_that_it_caused(tmp_path):
+    cases = {"q": ({"city": "Lima", "land": "Peru"}, looks_up("mars", '{"city": "Cusco"}'))}
+    found = await explain(await evaluated(tmp_path, cases, "fields", tools=[search]))
+    assert by_task(found) == {"q": "tool_failed"}

@@ -26,7 +26,7 @@ class Case:
     """An attempt with its run. Each public method looks for one cause, and returns its evidence."""
 
     def __init__(self, attempt: Attempt, run: RunState, scorer: str) -> None:
-        self.attempt, self.run, self._scorer = attempt, run, scorer
+        self.attempt, self.run, self.scorer = attempt, run, scorer
         self._result = result_of(run)
         self._agents = list(run.agents.values())
 
@@ -59,7 +59,7 @@ class Case:
         return self.attempt.error if failed and not lost and self._result.status != "failed" else ""
 
     def wrong_form(self) -> str:
-        if self._scorer.startswith(("judge", "fields", "bfcl")) or not self._differs:
+        if self.scorer.startswith(("judge", "fields", "bfcl")) or not self._differs:
             return ""
         said, expected = as_text(self._result.answer), as_text(self.attempt.expected)
         if (number := matching.only_value(expected)) is not None:
@@ -120,7 +120,7 @@ class Case:
 
     def not_retrieved(self) -> str:
         # A number may have to be computed, so its absence from the results says nothing.
-        is_computed = self._scorer == "number"
+        is_computed = self.scorer == "number"
         if is_computed or not (self._wanted and self.tool_results) or self._was_retrieved:
             return ""
         return "called " + ", ".join(sorted({result.name for result in self.tool_results}))
@@ -177,11 +177,6 @@ CAUSES = {
     "run_failed": Kind(
         Case.run_failed, "The run failed", "Remove the cause, and evaluate with --retry-failed."
     ),
-    "wrong_fields": Kind(
-        Case.wrong_fields,
-        "Some fields are wrong",
-        "Describe those fields in the schema, or add examples with depute optimize.",
-    ),
     "lost_by_parent": Kind(
         Case.lost_by_parent,
         "A sub-agent found the answer, and the root gave another",
@@ -195,6 +190,11 @@ CAUSES = {
     ),
     "cut": Kind(
         Case.cut, "An input or a result was cut", "Use a model with a larger window.", True
+    ),
+    "wrong_fields": Kind(
+        Case.wrong_fields,
+        "Some fields are wrong",
+        "Describe those fields in the schema, or add examples with depute optimize.",
     ),
     "no_delegation": Kind(
         Case.no_delegation,

@@ -162,16 +162,16 @@ def _first_sign(attempt: Attempt, case: Case | None) -> tuple[str, str]:
     if not case:
         failed = attempt.outcome == "failed"
         return ("run_failed", attempt.error) if failed else ("other", "its run cannot be read")
-    return next(case.signs(), ("other", _mistake(attempt)))
+    return next(case.signs(), ("other", _mistake(attempt, case.scorer)))
 
 
-def _mistake(attempt: Attempt) -> str:
+def _mistake(attempt: Attempt, scorer: str) -> str:
     """The scorer's reason, or else the two answers that were confused."""
     given, expected = attempt.answer, attempt.expected
-    if wrong := wrong_values(given, expected):  # only a label: `wrong_fields` has taken the rest
-        given, expected = next(iter(wrong.values()))
-    elif attempt.detail:
+    wrong = wrong_values(given, expected)  # only a label: `wrong_fields` has taken the rest
+    if attempt.detail and not (wrong and scorer == "fields"):
         return attempt.detail
+    given, expected = next(iter(wrong.values()), (given, expected))
     return f"{as_text(given)[:60]} in place of {as_text(expected)[:60]}"
 
 

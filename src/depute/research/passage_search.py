@@ -23,7 +23,9 @@ from depute.research.views import View
 from depute.research.web.fetcher import Page
 
 _POOL = 20
-_BLOCK_QUOTE = re.compile(r"^(?:>(?: |$))+", re.M)
+# A whole paragraph of marked lines. Elsewhere, or before a figure, `>` may mean "more than".
+_BLOCK_QUOTE = re.compile(r"(?:\A|(?<=\n\n))(?!> \W?\d)(?:>.*\n?)+")
+_QUOTE_MARKS = re.compile(r"^(?:>(?: |$))+", re.M)
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,10 @@ def _prose(view: View) -> list[Passage]:
     ]
 
 
+def _without_quote_marks(text: str) -> str:
+    return _BLOCK_QUOTE.sub(lambda block: _QUOTE_MARKS.sub("", block[0]), text)
+
+
 class PassageSearch(Research):
     """A tool for code to call. It takes what `Research` takes, and a reranker."""
 
@@ -91,7 +97,7 @@ class PassageSearch(Research):
             pool += [replace(each, text=readable(each.text)) for each in found]
         if self._sources.web:
             pool += await self._on_the_web(ctx, query, site, must_find=not pool)
-        pool = [replace(each, text=_BLOCK_QUOTE.sub("", each.text)) for each in pool]
+        pool = [replace(each, text=_without_quote_marks(each.text)) for each in pool]
         best = await asyncio.to_thread(self._best, query, pool, k)
         return [Citation(p.source, p.text, ctx.keep(p.text.encode()), p.title) for p in best]
 

@@ -84,8 +84,10 @@ def packages() -> list[str]:
 
 def editable_folders() -> list[Path]:
     """The folders that `.pth` files add to the import path, as an editable install's does."""
-    files = (file for folder in packages() for file in Path(folder).glob("*.pth"))
-    lines = {line.rstrip() for file in files for line in file.read_bytes().splitlines()}
+    lines: set[bytes] = set()
+    for file in (file for folder in packages() for file in Path(folder).glob("*.pth")):
+        with suppress(OSError):  # Python skips such a file too
+            lines.update(line.rstrip() for line in file.read_bytes().splitlines())
     return [Path(each) for each in sys.path if each and os.fsencode(each) in lines]
 
 

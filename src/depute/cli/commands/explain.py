@@ -75,7 +75,8 @@ def _lines(cause: Cause, folder: Path, examples: int) -> Iterator[str]:
 
 def _repeats(cause: Cause, miss: Miss) -> bool:
     """Whether its evidence says only what has been printed."""
-    is_contrast = cause.name == "other" and " in place of " in miss.evidence
+    is_reason = cause.model_labelled or miss.evidence == miss.attempt.detail
+    is_contrast = cause.name == "other" and not is_reason and " in place of " in miss.evidence
     is_shown = is_contrast or cause.name == "wrong_fields" or miss.evidence in dict(cause.patterns)
     return is_shown or not miss.evidence
 

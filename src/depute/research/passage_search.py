@@ -97,7 +97,6 @@ class PassageSearch(Research):
             pool += [replace(each, text=readable(each.text)) for each in found]
         if self._sources.web:
             pool += await self._on_the_web(ctx, query, site, must_find=not pool)
-        pool = [replace(each, text=_without_quote_marks(each.text)) for each in pool]
         best = await asyncio.to_thread(self._best, query, pool, k)
         return [Citation(p.source, p.text, ctx.keep(p.text.encode()), p.title) for p in best]
 
@@ -117,6 +116,7 @@ class PassageSearch(Research):
 
     def _best(self, query: str, pool: list[Passage], k: int) -> list[Passage]:
         """The index's own order stands, unless there are pages to merge with it."""
+        pool = [replace(each, text=_without_quote_marks(each.text)) for each in pool]
         pool = list({passage.text: passage for passage in pool}.values())
         if self._sources.web:
             pool = rank(query, pool, 3 * max(k, _POOL), favour_titles=True)

@@ -167,11 +167,15 @@ def _first_sign(attempt: Attempt, case: Case | None) -> tuple[str, str]:
 
 def _mistake(attempt: Attempt, scorer: str) -> str:
     """The scorer's reason, or else the two answers that were confused."""
-    given, expected = attempt.answer, attempt.expected
-    wrong = wrong_values(given, expected)  # only a label: `wrong_fields` has taken the rest
-    if attempt.detail and not (wrong and scorer == "fields"):
-        return attempt.detail
-    given, expected = next(iter(wrong.values()), (given, expected))
+    # A wrong field here can only be a label: `wrong_fields` has taken the rest.
+    is_label = scorer == "fields" and wrong_values(attempt.answer, attempt.expected)
+    return attempt.detail if attempt.detail and not is_label else confusion(attempt)
+
+
+def confusion(attempt: Attempt) -> str:
+    """The answer and the expected one, or those of the first wrong field."""
+    both = (attempt.answer, attempt.expected)
+    given, expected = next(iter(wrong_values(*both).values()), both)
     return f"{as_text(given)[:60]} in place of {as_text(expected)[:60]}"
 
 

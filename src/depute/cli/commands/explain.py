@@ -12,6 +12,7 @@ from depute.cli.output import note, one_line, reserved_stdout
 from depute.cli.setup import Setup
 from depute.core.messages import Json, as_text
 from depute.evals import Cause, Evaluation, Miss, explain
+from depute.evals.explaining import confusion
 from depute.evals.fields import wrong_values
 from depute.runtime import RunOptions
 
@@ -75,10 +76,8 @@ def _lines(cause: Cause, folder: Path, examples: int) -> Iterator[str]:
 
 def _repeats(cause: Cause, miss: Miss) -> bool:
     """Whether its evidence says only what has been printed."""
-    is_reason = cause.model_labelled or miss.evidence == miss.attempt.detail
-    is_contrast = cause.name == "other" and not is_reason and " in place of " in miss.evidence
-    is_shown = is_contrast or cause.name == "wrong_fields" or miss.evidence in dict(cause.patterns)
-    return is_shown or not miss.evidence
+    printed = ("", confusion(miss.attempt), *dict(cause.patterns))
+    return cause.name == "wrong_fields" or miss.evidence in printed
 
 
 def _contrast(given: Json, expected: Json) -> str:

@@ -94,6 +94,15 @@ async def test_a_claim_that_its_passage_lacks_is_sent_back_and_then_left_out(doc
     assert any(invented in request.messages[-1].content for request in model.requests)
 
 
+async def test_a_claim_about_a_table_s_row_quotes_that_row_under_its_columns(docs):
+    rows = "".join(f"| Light{n} | {n} m |\n" for n in range(10, 30))
+    table = f"# Lights\n\n| Lighthouse | Height |\n|---|---|\n{rows}| Korrin | 41 m |\n"
+    (docs / "light.md").write_text(table)
+    model = ScriptedModel(author({"tall": ["Korrin Lighthouse has a height of 41 m."]}))
+    (citation,) = (await run(reporter(docs), "Skarn", model=model)).citations
+    assert (citation.title, citation.quote) == ("Lights (Lighthouse, Height)", "| Korrin | 41 m |")
+
+
 async def test_claims_with_the_same_words_in_another_order_are_both_kept(docs):
     out, back = "Ferries leave Skarn for Maru.", "Ferries leave Maru for Skarn."
     (docs / "ferry.md").write_text(f"{out} {back}")

@@ -28,6 +28,7 @@ from depute import (
 )
 from depute.agents import AgentSpec, stepwise, voting
 from depute.agents.stepwise.plans import Steps
+from depute.core.events import Notice
 from depute.journal.state import load_run
 from depute.learning.examples import examples_of
 from depute.research import SearchFailed
@@ -153,6 +154,53 @@ async def test_the_answer_takes_the_form_that_was_asked_for():
     assert short.answer == "smoked eel"
 
 
+@pytest.mark.parametrize("said", ["The main export is coffee.", "Zanzibar.", "It is Zanzibar tea."])
+@pytest.mark.parametrize("form", ["", "A few words."])
+async def test_a_final_answer_from_memory_is_withheld(said, form):
+    model = Small([QUESTION], known={QUESTION: said})
+    result = await run(stepwise(DOCS), QUESTION, model=model, background=form)
+    assert (result.answer, list(result.citations)) == ("Not found.", [])
+    notices = load_run(result.run_dir).root.of_type(Notice)
+    assert any(notice.text.endswith(said) for notice in notices)
+
+
+@pytest.mark.parametrize(
+    ("said", "stands"),
+    [("The export is tastier.", True), ("No, hardly.", True), ("Three.", True), ("Oslo.", False)],
+)
+async def test_a_conclusion_from_the_steps_may_have_words_of_its_own_but_no_new_name(said, stands):
+    model = Small(CHAIN, known={**KNOWN, QUESTION: said})
+    result = await run(stepwise(DOCS), QUESTION, model=model)
+    assert result.answer == (said if stands else "Not found.")
+
+
+async def test_a_name_that_no_passage_has_is_flagged():
+    said = "Tarnwick exports smoked eel. It goes to Zanzibar in May."
+    result = await run(stepwise(DOCS), QUESTION, model=Small([QUESTION], known={QUESTION: said}))
+    assert result.answer == f"{said}\n\n[Unverified, in no source: Zanzibar]"
+    assert [claim.problem for claim in result.claims] == ["", "in no source: Zanzibar"]
+
+
+async def test_an_answer_lists_each_passage_that_it_uses_and_no_other(tmp_path):
+    rows = {"a": "The pier is 410 metres long.", "b": "Ada Holt built the pier.", "c": "A pier."}
+    for name, text in rows.items():
+        (tmp_path / f"{name}.txt").write_text(text)
+    question, said = "What of the pier?", "It is 410 metres long. It was built by Ada Holt."
+    model = Small([question], known={question: said})
+    result = await run(stepwise(tmp_path), question, model=model)
+    assert result.answer == said
+    assert sorted(citation.quote for citation in result.citations) == [rows["b"], rows["a"]]
+
+
+async def test_an_item_of_a_list_that_finds_nothing_is_a_warning():
+    first = "Between which towns does the Grey Petrel carry passengers?"
+    lost, known = "What is the main export of Ostrel?", dict(KNOWN)
+    del known[lost]
+    model = Small([first, "What is the main export of each of #1?"], [lost], known=known)
+    result = await run(stepwise(DOCS), QUESTION, model=model)
+    assert [warning.text.rpartition(": ")[2] for warning in result.warnings] == [lost]
+
+
 async def test_a_figure_that_no_passage_has_is_flagged():
     model = Small([QUESTION], known={QUESTION: "It ships 77,123 eels."})
     assert re.search(r"\[.*77,123", (await run(stepwise(DOCS), QUESTION, model=model)).answer)
@@ -225,6 +273,21 @@ async def test_on_the_web_each_step_is_researched(monkeypatch):
     assert (result.status, result.answer) == ("completed", "smoked eel")
     assert {citation.source for citation in result.citations} == {f"{site.url}/"}
     assert "What is the main export of Tarnwick?" in [query for query, _ in search.queries]
+
+
+@pytest.mark.parametrize("written", ["{}", "`{}`", "“{}”", "**{}**", "[{}]", "{}\uff0cplease"])
+async def test_every_step_keeps_to_the_address_in_the_question(monkeypatch, written):
+    monkeypatch.setattr(hosts, "GAP", 0)
+    monkeypatch.setenv("no_proxy", "*")
+    with closing(Site()) as site:
+        site.pages["/isles"] = "<p>The capital is Tarnwick, and its main export is smoked eel.</p>"
+        pages = reader(r"The capital is (\w+), and its main export is smoked eel")
+        agent = stepwise(search=(search := Results()), allow_hosts=site.host, reader=pages)
+        question = f"{QUESTION} {written.format(f'{site.url}/isles')}"
+        known = {f"{step} {site.url}/isles": found for step, found in KNOWN.items()}
+        result = await run(agent, question, model=Small(CHAIN, known=known | {question: "eel"}))
+    assert (result.answer, site.hits("/isles")) == ("eel", 1)
+    assert [host for _, host in search.queries] == ["127.0.0.1"] * 2
 
 
 async def test_a_search_that_is_down_is_an_error_and_the_run_can_be_retried():

@@ -11,11 +11,12 @@ from depute.core.messages import Citation
 from depute.research.checks.claims import claims_of, sentences
 from depute.research.checks.counts import counts_in, listed
 from depute.research.checks.evidence import Evidence
+from depute.research.checks.names import names
 from depute.research.words import stems, words
 
 # The share of a claim's key words that its quotes must have: if it names them, and if code does.
 _IF_NAMED, _IF_FOUND = 0.6, 0.85
-_NAME = re.compile(r"(?<=[^.!?:] )[A-Z]\w+|`[^`]+`|\b[a-z]+[A-Z_]\w+|\b[A-Z]\w*[A-Z]\w*")
+_TABLE_HEAD = re.compile(r"\|(?P<columns>.*)\| *\n\|[-:| ]+\n(?=\|)")
 _HEADINGS = re.compile(r"\A(?:#{1,6} .*\n+)+")  # the citation's title names the section
 _ON_PASSAGES = re.compile(r" ?[(\[](?:see )?passages? [\d, and]+[)\]]", re.I)
 
@@ -53,16 +54,16 @@ def _statement(text: str, named: Sequence[Citation], share: float) -> Statement:
     left, citations = set(wanted), []
     for passage in sorted(named, key=lambda each: -len(wanted & stems(each.quote))):
         if left & stems(passage.quote):  # A passage that adds nothing is not cited.
-            citations.append(replace(passage, quote=_narrowed(passage.quote, text)))
+            citations.append(_quoted(passage, text))
             left -= stems(f"{passage.title} {passage.quote}")
     quotes = [citation.quote for citation in citations]
     texts = [f"{citation.title}\n{citation.quote}" for citation in citations]
     evidence = Evidence([*texts, *(citation.source for citation in citations)])
     doubts = evidence.doubts(text, texts, (counts_in(quotes) | {listed(text)}) - {0})
-    names = [name for name in _NAME.findall(text) if stems(name) & left]
+    unknown = [name for name in names(text) if stems(name) & left]
     if not citations:
         problem = "it names no passage that has it"
-    elif lacking := [*doubts.unsourced, *doubts.miscited, *names]:
+    elif lacking := [*doubts.unsourced, *doubts.miscited, *unknown]:
         problem = f"its passages do not hold {', '.join(lacking)}"
     elif len(left) > len(wanted) * (1 - share):
         problem = "too many of its words are not in its passages"
@@ -71,13 +72,23 @@ def _statement(text: str, named: Sequence[Citation], share: float) -> Statement:
     return Statement(text=text, citations=citations, problem=problem)
 
 
-def _narrowed(passage: str, claim: str) -> str:
-    """The fewest sentences in a row that have all the claim's words that the passage has.
+def _quoted(passage: Citation, claim: str) -> Citation:
+    """A quote is one stretch, so a table's header goes into the title, not the rows between."""
+    quote = _narrowed(passage.quote, claim, stems(claim))
+    if not (head := _TABLE_HEAD.match(quote)):
+        return replace(passage, quote=quote)
+    rows = _narrowed(quote[head.end() :], claim, stems(claim) - stems(head[0]))
+    columns = f"({', '.join(name.strip() for name in head['columns'].split('|'))})"
+    return replace(passage, quote=rows, title=f"{passage.title} {columns}".strip())
+
+
+def _narrowed(passage: str, claim: str, wanted: frozenset[str]) -> str:
+    """The fewest sentences in a row that have all the wanted stems that the passage has.
 
     Of several, one that has them in the claim's order comes first.
     """
     parts = _whole_sentences(_HEADINGS.sub("", passage) or passage)
-    wanted, pairs = stems(claim), set(pairwise(words(claim)))
+    pairs = set(pairwise(words(claim)))
     held = [stems(part) & wanted for part in parts]
     needed, runs = frozenset[str]().union(*held), []
     for start in range(len(parts)):

@@ -13,9 +13,11 @@ from depute.core.events import Loss, Notice
 from depute.core.messages import Citation
 from depute.core.tools import Toolbox, tool
 from depute.research import Index, Passage, Reranker
+from depute.research.checks.figures import values
+from depute.research.checks.names import names
 from depute.research.document_search import gist
 from depute.research.toolbox import LONGEST_QUESTION
-from depute.research.words import keywords, words
+from depute.research.words import keywords, stems, words
 
 Scope = Literal["fact", "retry", "whole", "extra"]
 
@@ -118,6 +120,18 @@ def support(answer: str, quotes: Sequence[Quote]) -> Quote | None:
     wanted = set(keywords(answer) or words(answer))
     held = [len(wanted.intersection(words(f"{quote.title} {quote.text}"))) for quote in quotes]
     return quotes[held.index(max(held))] if 2 * max(held, default=0) > len(wanted) else None
+
+
+def is_from_memory(answer: str, question: str, read: str, may_conclude: bool) -> bool:
+    """Whether nothing that an answer adds to its question is in the text that the model read.
+
+    Figures have their own check. With `may_conclude`, it may compare in its own words what the
+    steps found, as long as it brings in no name.
+    """
+    added = stems(answer) - stems(question)
+    if not added or added & stems(read) or values(answer) or words(answer)[0] in ("yes", "no"):
+        return False
+    return not may_conclude or bool(added & stems(" ".join(names(f"in {answer}"))))
 
 
 def is_yes_or_no(answer: str) -> bool:

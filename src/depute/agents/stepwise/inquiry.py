@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from depute.agents.stepwise.evidence import Quote
+from depute.agents.stepwise.evidence import Quote, can_search
 from depute.agents.stepwise.lookups import Finding
 from depute.agents.stepwise.plans import Plan, Steps
 from depute.core.agent import Agent
@@ -12,6 +12,7 @@ from depute.core.errors import ErrorKind, LimitReached
 from depute.core.events import Loss, Notice
 from depute.core.messages import Json
 from depute.core.prompts import prompt
+from depute.research.inquiry import ADDRESS
 
 MOST_ITEMS = 12
 
@@ -50,8 +51,9 @@ class Inquiry:
         errors: Why lookups failed.
     """
 
-    def __init__(self, ctx: Context, team: Team) -> None:
-        self._ctx, self._team = ctx, team
+    def __init__(self, ctx: Context, team: Team, question: str) -> None:
+        self._ctx, self._team, self._question = ctx, team, question
+        self._addresses = [] if can_search(ctx) else ADDRESS.findall(question)
         self._planner = ctx.spawn(team.planner, background=False, key="plan")
         self.findings: dict[str, Finding] = {}
         self.missing: list[str] = []
@@ -71,17 +73,26 @@ class Inquiry:
         plan, _ = await _answer_of(self._planner)
         return plan and Steps(plan["steps"], task)
 
-    async def follow(self, steps: Steps, question: str) -> None:
+    async def follow(self, steps: Steps) -> None:
         """Run a plan, and one more if a step finds nothing."""
-        await self._run(steps)
+        has_gaps = await self._run(steps)
         if self.missing:
-            found = "\n".join([f"Question: {question}", *self.notes])
+            found = "\n".join([f"Question: {self._question}", *self.notes])
             again = prompt(__package__, "replan", found=found, missing=" ".join(self.missing))
             if second := await self.plan(again):
-                await self._run(second)
+                has_gaps |= await self._run(second)
+        if has_gaps and self.missing:  # a second plan may have asked for them in other words
+            missing = " ".join(self.missing)
+            text = f"The answer lacks some items of a list. Nothing answers: {missing}"
+            self._ctx.emit(Notice(kind=Loss.CUT_RESULT, text=text))
 
-    async def _run(self, steps: Steps) -> None:
-        """In waves: each has every step whose answers are known. The rest cannot be asked."""
+    async def _run(self, steps: Steps) -> bool:
+        """In waves: each has every step whose answers are known. The rest cannot be asked.
+
+        Returns:
+            Whether a step found something for only some items of a list.
+        """
+        has_gaps = False
         answers: dict[int, list[str]] = {}
         left, self.missing = list(steps.texts), []
         while ready := [n for n in left if all(answers.get(need) for need in steps.needs(n))]:
@@ -90,8 +101,11 @@ class Inquiry:
             for number, questions in wave.items():
                 found = (answer for q in questions for answer in self.findings[q].answers)
                 answers[number] = list(dict.fromkeys(found))
-                self.missing += [q for q in questions if not self.findings[q].answers]
+                unanswered = [q for q in questions if not self.findings[q].answers]
+                self.missing += unanswered
+                has_gaps |= bool(unanswered and answers[number])
                 left.remove(number)
+        return has_gaps
 
     def _capped(self, questions: list[str]) -> list[str]:
         if left_out := questions[MOST_ITEMS:]:
@@ -106,12 +120,16 @@ class Inquiry:
                 agent = self._team.list_lookup if many else self._team.lookup
                 key = f"step{len(self.findings) + len(children) + 1}"
                 children[question] = self._ctx.spawn(agent, background=False, key=key)
-                children[question].start(question)
+                children[question].start(self._with_addresses(question))
         for question, child in children.items():
             finding, error = await _answer_of(child)
             self.findings[question] = Finding(**finding or {})
             self.errors += [error] if error else []
             await child.close()
+
+    def _with_addresses(self, step: str) -> str:
+        """A planner drops the question's web addresses, which say where every step must look."""
+        return step if ADDRESS.search(step) else " ".join([step, *self._addresses])
 
 
 async def _answer_of(child: Child[Any]) -> tuple[Json, str]:

@@ -1,5 +1,6 @@
 """The root of a stepwise tree: it has the question planned and looked up, and then answers."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 from depute.agents.calls import value_of
@@ -8,6 +9,7 @@ from depute.agents.stepwise.evidence import (
     Search,
     can_search,
     gather,
+    is_from_memory,
     is_unknown,
     is_yes_or_no,
     reading,
@@ -18,11 +20,12 @@ from depute.agents.stepwise.lookups import Answer, lookup
 from depute.core.agent import Agent, Hook
 from depute.core.context import Context
 from depute.core.errors import Stop, UsageError
-from depute.core.events import AgentStarted
+from depute.core.events import AgentStarted, Notice
 from depute.core.prompts import prompt
 from depute.core.tools import ToolSource, tool
 from depute.documents.attachments import ATTACHED
-from depute.research import Index, Reranker, grounded
+from depute.research import Index, Reranker
+from depute.research.checks.grounding import grounded_with_names
 from depute.research.index import Paths
 from depute.research.report import NOT_FOUND
 from depute.research.toolbox import LONGEST_QUESTION, ResearchOptions, StrictResearch
@@ -75,15 +78,17 @@ def stepwise(
 class _Lead(Hook):
     async def on_task(self, ctx: Context) -> Any:
         answer = value_of(await ctx.call("investigate", {}, 0))
-        return await grounded(ctx, answer)
+        if isinstance(answer, str) and answer.startswith(NOT_FOUND):
+            return answer
+        return await grounded_with_names(ctx, answer)
 
 
 async def _investigate(ctx: Context, team: Team) -> Any:
     question = ctx.task.partition(ATTACHED)[0].strip()[:LONGEST_QUESTION]
-    earlier, inquiry = _earlier(ctx), Inquiry(ctx, team)
+    earlier, inquiry = _earlier(ctx), Inquiry(ctx, team, question)
     steps = await inquiry.plan(f"{earlier}Question: {question}")
     if steps and (len(steps.texts) > 1 or not can_search(ctx)):
-        await inquiry.follow(steps, question)
+        await inquiry.follow(steps)
     elif steps and earlier:  # the step names what a follow-up calls "it"
         question = steps.texts[1]
     found = inquiry.quotes
@@ -96,10 +101,14 @@ async def _investigate(ctx: Context, team: Team) -> Any:
         raise Stop(inquiry.errors[0])
     text = earlier + reading(ctx, quotes, ctx.task.strip(), inquiry.notes)
     answer = await _answer(ctx, text, quotes)
+    may_conclude = bool(found) and not inquiry.missing
+    is_text = isinstance(answer, str) and not ctx.agent.output
+    if is_text and is_from_memory(answer, question, text, may_conclude):
+        ctx.emit(Notice(text=f"No passage bears out the model's answer: {answer}"))
+        answer = None
     if answer is None:
         return " ".join([NOT_FOUND, *(f"Nothing answers: {each}" for each in inquiry.missing)])
-    for quote in _each_once([*found, *_used(answer, more, bool(found))]):
-        ctx.cite(quote.citation)
+    _cite(ctx, answer, found, more)
     return answer
 
 
@@ -126,11 +135,13 @@ async def _answer(ctx: Context, text: str, quotes: list[Quote]) -> Any:
     return None if is_unknown(short.answer) else short.answer.strip()
 
 
-def _used(answer: Any, quotes: list[Quote], has_others: bool) -> list[Quote]:
-    """Those of the lead's own quotes to cite. If nothing shows which it used, that is all."""
-    if isinstance(answer, str) and not is_yes_or_no(answer) and (best := support(answer, quotes)):
-        return [best]
-    return [] if has_others else quotes
+def _cite(ctx: Context, answer: Any, found: list[Quote], more: list[Quote]) -> None:
+    """The steps' quotes are listed. The lead's own are listed only if a claim rests on them."""
+    used = list(found)
+    if isinstance(answer, str) and not is_yes_or_no(answer) and (best := support(answer, more)):
+        used.append(best)
+    for quote in _each_once([*used, *more]):
+        ctx.cite(replace(quote.citation, hit=quote not in used))
 
 
 def _each_once(quotes: list[Quote]) -> list[Quote]:

@@ -8,8 +8,9 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from depute.research.checks.claims import sentences
-from depute.research.checks.figures import Figure, Value, figures, for_reading, implied
+from depute.research.checks.figures import Figure, Value, figures, for_reading, implied, months
 from depute.research.checks.mentions import Mentions
+from depute.research.checks.names import names
 from depute.research.checks.quotes import find_quote, folded
 from depute.research.checks.working import Working, workings
 from depute.research.words import stems
@@ -86,6 +87,7 @@ class Evidence:
         self._text = " ¶ ".join(map(folded, [*self._texts, question]))
         self._quoted, self._asked = Mentions(quotes), Mentions([question])
         self._worked: dict[Value, str] = {}
+        self._borne_out: set[tuple[Value, bool]] = set()
         self.computed: set[Decimal] = set()
 
     def holds(self, value: Value) -> bool:
@@ -96,6 +98,10 @@ class Evidence:
     def has_line(self, line: str) -> bool:
         """Whether a line is copied from a source. One with few words may be there by chance."""
         return len(re.findall(r"[^\W\d]+", line)) >= _FEWEST_COPIED and folded(line) in self._text
+
+    def unknown_names(self, claim: str) -> list[str]:
+        """The names in a claim that neither a source nor the question has."""
+        return [name for name in names(claim) if not (stems(name) <= self._stems or months(name))]
 
     def accept(self, derived: str) -> None:
         """Take over one of `Doubts.derived` that another check made."""
@@ -167,7 +173,11 @@ class Evidence:
             ):
                 continue
             is_held = self._is_held(figure, text, bool(right))
-            if cited.hold(figure) if cited else is_held:
+            said = (figure.values[0], figure.percent)
+            if cited and cited.hold(figure):
+                self._borne_out.add(said)  # so a summary or an example may repeat it
+                continue
+            if not cited and (is_held or said in self._borne_out):
                 continue
             if how := self._derivation(figure, text, cited, counts):
                 doubts.derived.append(f"{figure.text} = {how}")
@@ -197,7 +207,7 @@ class Evidence:
             return self._worked[value]
         if any(map(figure.is_about, self.computed)):
             return "computed by code"
-        if value in counts and not figure.percent:
+        if value in counts and not (figure.percent or figure.month):
             return "a count of the items given"
         words, least = self._subject(claim)
         exact = (cited or self._mentions).rounded(figure, words, 0 if cited else least)
@@ -233,6 +243,10 @@ class Evidence:
     @cached_property
     def _lower(self) -> str:
         return self._text.lower()
+
+    @cached_property
+    def _stems(self) -> frozenset[str]:
+        return stems(self._text)
 
     @cached_property
     def _unescaped(self) -> str:

@@ -66,6 +66,11 @@ async def grounded(ctx: Context[Any], answer: Any) -> Any:
     return await _ground(ctx, answer, None)
 
 
+async def grounded_with_names(ctx: Context[Any], answer: Any) -> Any:
+    """`grounded`, for a model that was told to copy: its names must be in a source too."""
+    return await _ground(ctx, answer, None, with_names=True)
+
+
 @dataclass(frozen=True)
 class ClaimJudge:
     """A validator like `grounded`, which also has a model judge each claim against its quotes.
@@ -82,10 +87,12 @@ class ClaimJudge:
         return await _ground(ctx, answer, self)
 
 
-async def _ground(ctx: Context[Any], answer: Any, judging: ClaimJudge | None) -> Any:
+async def _ground(
+    ctx: Context[Any], answer: Any, judging: ClaimJudge | None, with_names: bool = False
+) -> Any:
     data, gathered = to_jsonable_python(answer, fallback=str), Gathered(ctx)
     text = "\n".join(_leaves(data))
-    checked = await asyncio.to_thread(_check, text, ctx.task, gathered)
+    checked = await asyncio.to_thread(_check, text, ctx.task, gathered, with_names)
     if judging and not (ctx.repairs_left and _problems(checked)):
         checked = await _judged(ctx, checked, judging.model)
     problems = _problems(checked)
@@ -111,18 +118,21 @@ async def _ground(ctx: Context[Any], answer: Any, judging: ClaimJudge | None) ->
     return shape_of(ctx.agent.output).load(bare) if bare != data and ctx.agent.output else answer
 
 
-def _check(text: str, question: str, gathered: Gathered) -> list[_Checked]:
+def _check(text: str, question: str, gathered: Gathered, with_names: bool) -> list[_Checked]:
     claims = claims_of(text, gathered.by_id)
     gathered.evidence.follow("\n".join(claim.text for claim in claims))
     # Where the model cites, a sentence with no marker is its own, such as a heading or a summary.
     cites = any(claim.citations for claim in claims)
-    checked = []
-    for claim in claims:
+    checked = {}
+    # Those with a marker come first, since the others may repeat their figures.
+    for at, claim in sorted(enumerate(claims), key=lambda pair: not pair[1].citations):
         wants_quote = not claim.citations and stems(claim.text) and (claim.dangling or not cites)
         matched = matching(claim.text, question, gathered.citations) if wants_quote else []
         doubts = gathered.doubts(claim, matched)
-        checked.append(_Checked(claim, claim.citations or tuple(matched), doubts))
-    return checked
+        if with_names:
+            doubts.unsourced += gathered.evidence.unknown_names(claim.text)
+        checked[at] = _Checked(claim, claim.citations or tuple(matched), doubts)
+    return [checked[at] for at in range(len(claims))]
 
 
 async def _judged(
@@ -131,22 +141,38 @@ async def _judged(
     """A claim that a repair leaves as it was is not judged again."""
     verdicts = ctx.shared(("verdicts", ctx.path, ctx.step), dict[tuple[object, ...], str])
 
-    async def one(each: _Checked) -> _Checked:
-        if not each.citations:
-            return each
-        text = each.claim.text
+    async def one(group: list[_Checked]) -> list[_Checked]:
+        if not (citations := group[-1].citations):
+            return group
+        text = " ".join(each.claim.text for each in group)
         if len(checked) == 1:  # A short answer says nothing without its question.
             text = f"{ctx.task[:500]} {text}" if len(stems(text)) < 4 else text
-        if each.doubts.derived:  # Code has checked these, and the quotes do not hold them.
-            text += f" (Take as given: {'; '.join(each.doubts.derived)}.)"
-        if (key := (text, each.citations)) not in verdicts:
-            verdicts[key] = await judge(ctx, text, each.citations, model)
-        return replace(each, verdict=verdicts[key])
+        # Code has checked these, and the quotes do not hold them.
+        if derived := _all(each.doubts.derived for each in group):
+            text += f" (Take as given: {'; '.join(derived)}.)"
+        if (key := (text, citations)) not in verdicts:
+            verdicts[key] = await judge(ctx, text, citations, model)
+        return [replace(each, verdict=verdicts[key]) for each in group]
 
-    outcomes = await asyncio.gather(*map(one, checked), return_exceptions=True)
+    outcomes = await asyncio.gather(*map(one, _by_marker(checked)), return_exceptions=True)
     if failure := next((each for each in outcomes if isinstance(each, BaseException)), None):
         raise failure
-    return [each for each in outcomes if isinstance(each, _Checked)]
+    return [each for group in outcomes if isinstance(group, list) for each in group]
+
+
+def _by_marker(checked: list[_Checked]) -> Iterator[list[_Checked]]:
+    """A marker also covers the sentences before it in its paragraph that have none."""
+    waiting: list[_Checked] = []
+    for each in checked:
+        if each.claim.citations:
+            yield [*waiting, each]
+            waiting = []
+        elif each.citations or "\n" in each.claim.written:
+            yield from ([one] for one in [*waiting, each])
+            waiting = []
+        else:
+            waiting.append(each)
+    yield from ([one] for one in waiting)
 
 
 def _problems(checked: list[_Checked]) -> dict[str, list[str]]:

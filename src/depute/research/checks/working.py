@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
-from depute.research.checks.figures import Figure, figures
+from depute.research.checks.figures import PERCENT, Figure, figures
 
 # Numbers that working may use without a source: those of units, and the divisors of a mean.
 FACTORS = frozenset(map(Decimal, [*range(13), 24, 30, 52, 60, 100, 365, 1000, 1024, 3600, 10**6]))
@@ -72,12 +72,14 @@ def _tokens(sentence: str) -> Iterator[_Token]:
     proper = (found for found in _FRACTION.finditer(sentence) if int(found[1]) < int(found[2]))
     fractions = dict(found.span() for found in proper if is_equation)
     named = {found.end(): _NAMED_SIGNS[found[1]] for found in _NAMED.finditer(sentence)}
+    has_percent = bool(PERCENT.search(sentence))
     closes = 0  # where the present fraction ends
     for figure in sorted(figures(sentence), key=lambda each: each.start):
         if figure.start >= at:
             between = f"{sentence[at : figure.start]}0"
-            # With no spaces and no equals sign, 3/4 is a date and 10-12 a range.
-            if between[:-1] in ("-", "/") and not is_equation:
+            # With no spaces, no equals sign and no percentage, 3/4 is a date and 10-12 a range.
+            is_share = between[:-1] == "/" and has_percent and not figure.in_date
+            if between[:-1] in ("-", "/") and not (is_equation or is_share):
                 yield "stop"
             elif figure.start in named:
                 yield named[figure.start]

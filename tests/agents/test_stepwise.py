@@ -105,7 +105,7 @@ async def test_a_list_fans_out_and_its_lookups_start_together():
 async def test_a_wide_fan_out_fits_the_window_and_says_what_it_left_out(tmp_path):
     ships = [f"Gull{letter}" for letter in "abcdefghijklmn"]
     rows = [("Fleet", f"The fleet owns {', '.join(ships)}.")]
-    known = {"What does the fleet own?": ships}
+    known = {"What does the fleet own?": ships, "Who made the fleet?": "Dorn"}
     for verb in ("built", "painted", "sailed"):
         rows += [(ship, f"{ship} was {verb} by Dorn, {'long ago, ' * 60}too.") for ship in ships]
         known |= {f"Who {verb} {ship}?": "Dorn" for ship in ships}
@@ -138,6 +138,13 @@ async def test_with_no_passage_the_model_is_not_asked_for_an_answer():
     assert (model.read, tasks(result)) == ([], ["Who owns Zzyzx?"])
 
 
+async def test_an_attached_file_is_read_though_the_search_finds_nothing(tmp_path):
+    (letter := tmp_path / "letter.txt").write_text("Signed, Karl Umber.")
+    task = AgentSpec(model="local", agent="stepwise", docs=[DOCS]).task("Who signed?", [letter])
+    model = Small(["Who signed?"], known={task.content.strip(): "Karl Umber"})
+    assert (await run(stepwise(DOCS), task, model=model)).answer == "Karl Umber"
+
+
 async def test_a_planner_that_fails_leaves_one_search_and_a_partial_run():
     model = Small(["Who is #2?"], ["Who is #2?"])
     result = await run(stepwise(DOCS), QUESTION, model=model)
@@ -165,13 +172,35 @@ async def test_a_final_answer_from_memory_is_withheld(said, form):
 
 
 @pytest.mark.parametrize(
-    ("said", "stands"),
-    [("The export is tastier.", True), ("No, hardly.", True), ("Three.", True), ("Oslo.", False)],
+    ("question", "said", "form"),
+    [
+        ("Does Ostrel export eel?", "Ostrel never exports eel.", ""),
+        ("Does Tarnwick export eel?", "True", "Answer True or False."),
+        ("Which is larger, Tarnwick or Ostrel?", "Tarnwick is larger than Ostrel.", ""),
+        ("Which of the two towns has an export?", "Both of them do.", ""),
+        ("What sort of export has Tarnwick?", "FOOD", "Answer FOOD or MINERAL."),
+        ("What number of exports has Tarnwick?", "One.", ""),
+        ("Exportiert Tarnwick Aal?", "Ja, die Hauptstadt verkauft Aal.", ""),
+        (
+            QUESTION,
+            "## Short Answer\n\n**Main Product:** eel, and NOT slate.\n1) Moreover, eel.",
+            "",
+        ),
+        (QUESTION, "According to Acme Support, the product that sells best is eel.", ""),
+    ],
 )
-async def test_a_conclusion_from_the_steps_may_have_words_of_its_own_but_no_new_name(said, stands):
-    model = Small(CHAIN, known={**KNOWN, QUESTION: said})
+async def test_an_answer_in_the_model_s_own_words_stands_and_has_a_source(question, said, form):
+    agent = replace(stepwise(DOCS), instructions="You are Acme Support.")
+    model = Small([question], known={question: said})
+    result = await run(agent, question, model=model, background=form)
+    assert result.answer == said
+    assert 1 <= len(result.citations) <= 2
+
+
+async def test_a_reply_that_begins_with_not_found_is_still_checked():
+    model = Small([QUESTION], known={QUESTION: "Not found. Perhaps 812,345 eels."})
     result = await run(stepwise(DOCS), QUESTION, model=model)
-    assert result.answer == (said if stands else "Not found.")
+    assert result.answer.endswith("[Unverified, in no source: 812,345]")
 
 
 async def test_a_name_that_no_passage_has_is_flagged():
@@ -196,7 +225,7 @@ async def test_an_item_of_a_list_that_finds_nothing_is_a_warning():
     first = "Between which towns does the Grey Petrel carry passengers?"
     lost, known = "What is the main export of Ostrel?", dict(KNOWN)
     del known[lost]
-    model = Small([first, "What is the main export of each of #1?"], [lost], known=known)
+    model = Small([first, "What is the main export of each of #1?"], CHAIN, known=known)
     result = await run(stepwise(DOCS), QUESTION, model=model)
     assert [warning.text.rpartition(": ")[2] for warning in result.warnings] == [lost]
 

@@ -8,6 +8,7 @@ import pytest
 from depute.models import ScriptedModel
 from depute.models.scripted import call
 from depute.research import Passage, Research, grounded
+from depute.research.inquiry import ADDRESS
 from tests.research.loopback import Results, reader, reading, research, use
 
 
@@ -82,6 +83,13 @@ async def test_the_agent_hears_what_was_not_read_and_can_open_it(site, other):
     assert "--allow-host" in texts[2] and other.connections == 0
 
 
+@pytest.mark.parametrize(
+    "path", ["/令和\uff16年度", "/«Аврора»_(ship)", "/Hawai‘i", "/x?a=[[1,2]]", "/x?q=foo*"]
+)
+def test_marks_inside_an_address_are_part_of_it(path):
+    assert ADDRESS.findall(f"What is on http://a.test{path}?") == [f"http://a.test{path}"]
+
+
 async def test_the_reader_gets_the_question_as_it_was_asked(site):
     site.pages["/"] = "<p>It opened in 1987.</p>"
     model, search = reader(r"opened in (\d+)"), Results()
@@ -109,7 +117,13 @@ async def test_the_reader_gets_the_question_as_it_was_asked(site):
         ("Linux", "also Windows", False),
         ("4 May 1921", "May 1921", False),
         ("4 May 1921", "May 4, 1921", False),
+        ("$10 monthly", "$120 yearly", False),
+        ("$10 per user per month", "$120 per user per year", False),
+        ("$10 USD", "$14 CAD", False),
+        ("4-6 May 2024", "May 4-6, 2024", False),
         ("$10 per month", "$12 a month", True),
+        ("$10/mo", "$12/month", True),
+        ("25 days", "30 days per year", True),
         ("€12", "15 euros", True),
         ("Python 3.9", "Python 3.10", True),
         ("4 May 1921", "4 May 1935", True),

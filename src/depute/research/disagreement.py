@@ -3,8 +3,7 @@
 import re
 from decimal import Decimal
 
-from depute.research.checks.figures import Figure, figures, months
-from depute.research.checks.names import names
+from depute.research.checks.figures import Figure, figures
 from depute.research.checks.quotes import folded
 from depute.research.forms import news
 from depute.research.passages import scores
@@ -12,24 +11,23 @@ from depute.research.reading import Finding
 from depute.research.words import keywords, stems, words
 
 _LONGEST_NAME = 4  # words
-_CURRENCIES = {"$": "dollars", "€": "euros", "£": "pounds", "¥": "yen", "₹": "rupees"}
-_CURRENCY = re.compile(rf"([{''.join(_CURRENCIES)}]) ?$")
-_PER = r"(?: ?/ ?| (?:per|an?|each) )"
-_AFTER = re.compile(rf"(?:(?!{_PER}) ?([^\W\d]+))?(?:{_PER}([^\W\d]+))?")
-_ADDS = re.compile(r"\b(?:also|too|as well|in addition)\b", re.I)
+_CURRENCIES = (r"\$|\bdollar|\bUSD", r"€|\beuro|\bEUR", r"£|\bGBP", r"¥|\byen\b", r"₹|\brupee")
+# The start of the last thing that a figure is a rate of, so that `/mo` meets `a month`.
+_RATE = re.compile(r"\d(?: ?[^\W\d]+)??(?:(?: ?/ ?| (?:per|an?|each) )([^\W\d]{2})[^\W\d]*)+")
+_ALSO = re.compile(r"\balso\b(?! known| called)", re.I)
 
 
 def disagree(question: str, one: Finding, other: Finding) -> bool:
-    """Whether they give different figures of one unit, yes and no, or different names."""
+    """Whether they give different figures of one unit, dates or names, or yes and no."""
     if _on_different_parts(question, one, other):
         return False
     if {"yes", "no"} == {*words(one.answer)[:1], *words(other.answer)[:1]}:
         return True
-    if _dates_differ(one.answer, other.answer):
-        return True
     ours, theirs = _measures(question, one.answer), _measures(question, other.answer)
     if ours and theirs:
-        return _figures_differ(ours, theirs)
+        if _on_other_terms(one.answer, other.answer):
+            return False
+        return _dates_differ(ours, theirs) or _figures_differ(ours, theirs)
     return not (ours or theirs) and _names_differ(question, one, other)
 
 
@@ -45,33 +43,33 @@ def _on_different_parts(question: str, *pair: Finding) -> bool:
     return {(True, False), (False, True)} <= matches
 
 
-def _dates_differ(*answers: str) -> bool:
-    """Whether each names one month, and those or their years differ. A day is like any figure."""
-    named = [months(" ".join(names(f"in {answer}"))) for answer in answers]
-    years = [{each.text for each in figures(answer) if _is_year(each)} for answer in answers]
-    if any(len(each) != 1 for each in named):
-        return False
-    return named[0] != named[1] or (all(years) and years[0].isdisjoint(years[1]))
-
-
 def _measures(question: str, answer: str) -> list[tuple[Figure, str]]:
-    """The figures that an answer adds to its question, each with its unit."""
+    """The figures that an answer adds to its question, each with the word after it."""
     asked = {figure.values[0] for figure in figures(folded(question))}
     text, found = folded(answer), []
     for figure in sorted(figures(text), key=lambda each: each.start):
-        found += [] if figure.values[0] in asked else [(figure, _unit(figure, text))]
+        after = re.match(r" ?([^\W\d]+)", text[figure.start + len(figure.text) :])
+        unit = "%" if figure.percent else min(stems(after[1]), default="") if after else ""
+        found += [] if figure.values[0] in asked else [(figure, unit)]
     return found
 
 
-def _unit(figure: Figure, text: str) -> str:
-    """Its currency or the word after it, and what it is a rate of, as in `$10 per month`."""
-    if figure.percent or figure.month:
-        return "%" if figure.percent else "day of"
-    after = _AFTER.match(text, figure.start + len(figure.text))
-    word, per = after.groups("") if after else ("", "")
-    sign = _CURRENCY.search(text[: figure.start])
-    name = _CURRENCIES[sign[1]] if sign else word
-    return " ".join(min(stems(each)) for each in (name, per) if stems(each))
+def _on_other_terms(*answers: str) -> bool:
+    """Whether their figures are in different currencies, or for a month and for a year."""
+    currencies = [{sign for sign in _CURRENCIES if re.search(sign, each)} for each in answers]
+    rates = [set(_RATE.findall(each.lower())) for each in answers]
+    return _are_apart(currencies) or _are_apart(rates)
+
+
+def _dates_differ(*measures: list[tuple[Figure, str]]) -> bool:
+    """Two dates with the same day still differ by their month or their year."""
+    months = [{figure.month for figure, _ in each if figure.month} for each in measures]
+    years = [{figure.text for figure, _ in each if _is_year(figure)} for each in measures]
+    return all(months) and (_are_apart(months) or _are_apart(years))
+
+
+def _are_apart(pair: list[set[str]]) -> bool:
+    return all(pair) and pair[0].isdisjoint(pair[1])
 
 
 def _figures_differ(ours: list[tuple[Figure, str]], theirs: list[tuple[Figure, str]]) -> bool:
@@ -107,17 +105,17 @@ def _same(a: Figure, b: Figure) -> bool:
 
 def _names_differ(question: str, one: Finding, other: Finding) -> bool:
     """Two names in the same place of sentences that are otherwise alike."""
-    if _ADDS.search(f"{_said(one)} {_said(other)}"):
+    if _ALSO.search(f"{_said(one)} {_said(other)}"):
         return False
-    given, frames = [], []
+    names, frames = [], []
     for finding in (one, other):
         added = news(question, finding.answer)
         capitals = words(" ".join(re.findall(r"\b[A-Z]\S*", finding.answer)))
         if not 0 < len(added) <= _LONGEST_NAME or not set(added) <= set(capitals):
             return False
-        given.append(added)
+        names.append(added)
         frames.append(stems(" ".join(c.quote for c in finding.citations)) - stems(finding.answer))
-    for name, rival, finding in ((given[0], given[1], other), (given[1], given[0], one)):
+    for name, rival, finding in ((names[0], names[1], other), (names[1], names[0], one)):
         initials = "".join(word[0] for word in rival)
         is_short_for = len(rival) > 1 and "".join(name).startswith(initials)
         if is_short_for or stems(" ".join(name)) & stems(f"{finding.answer} {_said(finding)}"):

@@ -19,11 +19,13 @@ from depute.research.web.addresses import shown, web_address
 from depute.research.web.fetcher import Page
 from depute.research.words import keywords, words
 
-# It ends before the marks that a writer or Markdown puts round it, and before CJK punctuation.
-_IN_ADDRESS = r"[^\s<>()\[\]\"`“”„‘«»…\u3001-\u3003\u3008-\u3011\uff01-\uff1f]"
-ADDRESS = re.compile(
-    rf"\bhttps?://(?:{_IN_ADDRESS}|\([^\s()]*\)|\[[^\s\[\]]*\])+(?<![.,;:!?'’*])", re.I
+_BARE = r"\bhttps?://(?:[^\s<>()\"`\u3001\u3002\uff0c\uff1b]|\([^\s()]*\))+(?<![.,;:!?'])"
+# These marks can be part of an address, so they end one only if they also stand before it.
+_ENCLOSED = (
+    rf"(?<=[{opens}])https?://[^\s{opens}{closes}]+?(?=[.,]?[{closes}])"
+    for opens, closes in ("**", "“”", "„“", "‘’", "«»", "「」", "\uff08\uff09", (r"\[", r"\]"))
 )
+ADDRESS = re.compile(f"(?:{'|'.join([*_ENCLOSED, _BARE])})", re.I)
 
 # The order in which leads are taken up.
 _EARLIER, _NAMED, _FIRST_RESULT, _CHOSEN_LINK, _LATER_RESULT, _RANKED_LINK = range(6)

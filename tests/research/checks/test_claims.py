@@ -219,20 +219,20 @@ async def test_the_judge_sees_each_claim_once_with_its_own_quote_alone(agent):
     assert [bool(claim.problem) for claim in result.claims] == [False, True]
 
 
-async def test_a_marker_puts_the_sentences_before_it_in_its_paragraph_before_the_judge(agent):
+async def test_a_marker_puts_the_sentences_before_it_on_its_line_before_the_judge(agent):
     judge = ScriptedModel(lambda r: json.dumps({"supported": "blue" not in r.messages[0].content}))
     text = "Here it is.\n\nMaru Lighthouse is blue. It is 28 metres tall {Maru}. Enjoy."
     result, _ = await answer(agent(ClaimJudge(judge)), text, text)
-    (request,) = judge.requests
-    assert request.messages[0].content.endswith("Maru Lighthouse is blue. It is 28 metres tall.")
-    assert [bool(claim.problem) for claim in result.claims] == [False, True, True, False]
+    assert [ROWS["Maru"] in request.messages[0].content for request in judge.requests] == [True] * 2
+    assert [bool(claim.problem) for claim in result.claims] == [False, True, False, False]
 
 
 @pytest.mark.parametrize(
     ("text", "stands"),
     [
-        ("Maru is 28 metres {Maru}. Try:\n\n```python\ndraw(canvas, shape, size=28)\n```", True),
-        ("Drawing takes a canvas, shape and size 28.\n\nMaru is 28 metres {Maru}.", True),
+        ("Maru is 28 metres {Maru}. Try:\n\n```python\ndraw(canvas, shape, maru=28)\n```", True),
+        ("Drawing Maru takes a canvas, shape and size 28.\n\nMaru is 28 metres {Maru}.", True),
+        ("Maru is 28 metres {Maru}. The firm employs 28 lawyers in Peru.", False),
         ("Maru is 28 metres {Maru}. Some 28% of sailors steer home by night.", False),
         ("Maru has 68% of Korrin's height (28/41) {Maru}{Korrin}.", True),
         ("Maru has 75% of Korrin's height (28/41) {Maru}{Korrin}.", False),

@@ -26,7 +26,7 @@ def reporter(
     reranker: Reranker | None = None,
     **options: Unpack[ResearchOptions],
 ) -> Agent:
-    """An agent that writes a report in Markdown, in which every sentence cites a checked quote.
+    """An agent that writes a report in Markdown, in which every claim cites a checked quote.
 
     Its task is the topic. `depute.research.save_report` saves the result as a file.
 

@@ -11,11 +11,11 @@ from depute.core.messages import Citation
 from depute.research.checks.claims import claims_of, sentences
 from depute.research.checks.counts import counts_in, listed
 from depute.research.checks.evidence import Evidence
-from depute.research.checks.names import names
 from depute.research.words import stems, words
 
 # The share of a claim's key words that its quotes must have: if it names them, and if code does.
 _IF_NAMED, _IF_FOUND = 0.6, 0.85
+_NAME = re.compile(r"(?<=[^.!?:] )[A-Z]\w+|`[^`]+`|\b[a-z]+[A-Z_]\w+|\b[A-Z]\w*[A-Z]\w*")
 _TABLE_HEAD = re.compile(r"\|(?P<columns>.*)\| *\n\|[-:| ]+\n(?=\|)")
 _HEADINGS = re.compile(r"\A(?:#{1,6} .*\n+)+")  # the citation's title names the section
 _ON_PASSAGES = re.compile(r" ?[(\[](?:see )?passages? [\d, and]+[)\]]", re.I)
@@ -60,10 +60,10 @@ def _statement(text: str, named: Sequence[Citation], share: float) -> Statement:
     texts = [f"{citation.title}\n{citation.quote}" for citation in citations]
     evidence = Evidence([*texts, *(citation.source for citation in citations)])
     doubts = evidence.doubts(text, texts, (counts_in(quotes) | {listed(text)}) - {0})
-    unknown = [name for name in names(text) if stems(name) & left]
+    names = [name for name in _NAME.findall(text) if stems(name) & left]
     if not citations:
         problem = "it names no passage that has it"
-    elif lacking := [*doubts.unsourced, *doubts.miscited, *unknown]:
+    elif lacking := [*doubts.unsourced, *doubts.miscited, *names]:
         problem = f"its passages do not hold {', '.join(lacking)}"
     elif len(left) > len(wanted) * (1 - share):
         problem = "too many of its words are not in its passages"

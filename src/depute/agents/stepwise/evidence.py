@@ -1,6 +1,7 @@
 """Find the passages that a small model reads, and tell which of them bears out an answer."""
 
 import asyncio
+import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Literal
@@ -14,7 +15,6 @@ from depute.core.messages import Citation
 from depute.core.tools import Toolbox, tool
 from depute.research import Index, Passage, Reranker
 from depute.research.checks.figures import values
-from depute.research.checks.names import names
 from depute.research.document_search import gist
 from depute.research.toolbox import LONGEST_QUESTION
 from depute.research.words import keywords, stems, words
@@ -27,6 +27,8 @@ _PER_READING = 3
 _MOST_READ = 16_000  # characters of quotes: about half of a small model's window
 _MARGIN = 4.0  # a passage that the reranker scores this far under the best is seldom of use
 _BY_WORDS = {"whole": 4, "extra": 2}
+_FACT = re.compile(r"\W*(?:\w+ )?(?:who|whom|whose|what|where|when|which)\b", re.I)
+_CHOICE = re.compile(r"\b(?:or|which of)\b", re.I)
 
 
 class Quote(BaseModel):
@@ -122,16 +124,22 @@ def support(answer: str, quotes: Sequence[Quote]) -> Quote | None:
     return quotes[held.index(max(held))] if 2 * max(held, default=0) > len(wanted) else None
 
 
-def is_from_memory(answer: str, question: str, read: str, may_conclude: bool) -> bool:
-    """Whether nothing that an answer adds to its question is in the text that the model read.
+def closest(answer: str, question: str, quotes: Sequence[Quote]) -> Quote:
+    """The quote with most of what an answer adds to its question, or else of the question."""
+    asked = stems(question)
+    added = stems(answer) - asked
+    return max(quotes, key=lambda q: (len(added & stems(str(q))), len(asked & stems(str(q)))))
 
-    Figures have their own check. With `may_conclude`, it may compare in its own words what the
-    steps found, as long as it brings in no name.
-    """
+
+def asks_for_a_fact(question: str) -> bool:
+    """Whether its answer must stand in a source, unlike a yes, a no or a choice. English only."""
+    return bool(_FACT.match(question)) and not _CHOICE.search(question)
+
+
+def is_from_memory(answer: str, question: str, read: str) -> bool:
+    """Whether none of the words that it adds to its question was read. A figure may be a sum."""
     added = stems(answer) - stems(question)
-    if not added or added & stems(read) or values(answer) or words(answer)[0] in ("yes", "no"):
-        return False
-    return not may_conclude or bool(added & stems(" ".join(names(f"in {answer}"))))
+    return bool(added) and added.isdisjoint(stems(read)) and not values(answer)
 
 
 def is_yes_or_no(answer: str) -> bool:

@@ -53,7 +53,7 @@ class Inquiry:
 
     def __init__(self, ctx: Context, team: Team, question: str) -> None:
         self._ctx, self._team, self._question = ctx, team, question
-        self._addresses = [] if can_search(ctx) else ADDRESS.findall(question)
+        self._gaps: list[str] = []
         self._planner = ctx.spawn(team.planner, background=False, key="plan")
         self.findings: dict[str, Finding] = {}
         self.missing: list[str] = []
@@ -75,37 +75,31 @@ class Inquiry:
 
     async def follow(self, steps: Steps) -> None:
         """Run a plan, and one more if a step finds nothing."""
-        has_gaps = await self._run(steps)
+        await self._run(steps)
         if self.missing:
             found = "\n".join([f"Question: {self._question}", *self.notes])
             again = prompt(__package__, "replan", found=found, missing=" ".join(self.missing))
             if second := await self.plan(again):
-                has_gaps |= await self._run(second)
-        if has_gaps and self.missing:  # a second plan may have asked for them in other words
-            missing = " ".join(self.missing)
-            text = f"The answer lacks some items of a list. Nothing answers: {missing}"
+                await self._run(second)
+        if self._gaps:
+            text = f"Some items of a list were not found: {' '.join(dict.fromkeys(self._gaps))}"
             self._ctx.emit(Notice(kind=Loss.CUT_RESULT, text=text))
 
-    async def _run(self, steps: Steps) -> bool:
-        """In waves: each has every step whose answers are known. The rest cannot be asked.
-
-        Returns:
-            Whether a step found something for only some items of a list.
-        """
-        has_gaps = False
+    async def _run(self, steps: Steps) -> None:
+        """In waves: each has every step whose answers are known. The rest cannot be asked."""
+        addresses = self._dropped_addresses(steps)
         answers: dict[int, list[str]] = {}
         left, self.missing = list(steps.texts), []
         while ready := [n for n in left if all(answers.get(need) for need in steps.needs(n))]:
             wave = {n: self._capped(steps.questions(n, answers)) for n in ready}
-            await self._look_up({q: steps.is_list(n) for n in ready for q in wave[n]})
+            await self._look_up({q: steps.is_list(n) for n in ready for q in wave[n]}, addresses)
             for number, questions in wave.items():
                 found = (answer for q in questions for answer in self.findings[q].answers)
                 answers[number] = list(dict.fromkeys(found))
                 unanswered = [q for q in questions if not self.findings[q].answers]
                 self.missing += unanswered
-                has_gaps |= bool(unanswered and answers[number])
+                self._gaps += unanswered if answers[number] else []
                 left.remove(number)
-        return has_gaps
 
     def _capped(self, questions: list[str]) -> list[str]:
         if left_out := questions[MOST_ITEMS:]:
@@ -113,23 +107,25 @@ class Inquiry:
             self._ctx.emit(Notice(kind=Loss.CUT_RESULT, text=text))
         return questions[:MOST_ITEMS]
 
-    async def _look_up(self, wants_list: dict[str, bool]) -> None:
+    async def _look_up(self, wants_list: dict[str, bool], addresses: list[str]) -> None:
         children: dict[str, Child[Finding]] = {}
         for question, many in wants_list.items():
             if question not in self.findings:
                 agent = self._team.list_lookup if many else self._team.lookup
                 key = f"step{len(self.findings) + len(children) + 1}"
                 children[question] = self._ctx.spawn(agent, background=False, key=key)
-                children[question].start(self._with_addresses(question))
+                children[question].start(" ".join([question, *addresses]))
         for question, child in children.items():
             finding, error = await _answer_of(child)
             self.findings[question] = Finding(**finding or {})
             self.errors += [error] if error else []
             await child.close()
 
-    def _with_addresses(self, step: str) -> str:
-        """A planner drops the question's web addresses, which say where every step must look."""
-        return step if ADDRESS.search(step) else " ".join([step, *self._addresses])
+    def _dropped_addresses(self, steps: Steps) -> list[str]:
+        """The question's web addresses, if the plan has none. Every step must then look there."""
+        if can_search(self._ctx) or any(map(ADDRESS.search, steps.texts.values())):
+            return []
+        return ADDRESS.findall(self._question)
 
 
 async def _answer_of(child: Child[Any]) -> tuple[Json, str]:

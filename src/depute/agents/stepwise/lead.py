@@ -7,7 +7,9 @@ from depute.agents.calls import value_of
 from depute.agents.stepwise.evidence import (
     Quote,
     Search,
+    asks_for_a_fact,
     can_search,
+    closest,
     gather,
     is_from_memory,
     is_unknown,
@@ -21,10 +23,11 @@ from depute.core.agent import Agent, Hook
 from depute.core.context import Context
 from depute.core.errors import Stop, UsageError
 from depute.core.events import AgentStarted, Notice
+from depute.core.messages import as_text
 from depute.core.prompts import prompt
 from depute.core.tools import ToolSource, tool
 from depute.documents.attachments import ATTACHED
-from depute.research import Index, Reranker
+from depute.research import Index, Reranker, grounded
 from depute.research.checks.grounding import grounded_with_names
 from depute.research.index import Paths
 from depute.research.report import NOT_FOUND
@@ -78,9 +81,9 @@ def stepwise(
 class _Lead(Hook):
     async def on_task(self, ctx: Context) -> Any:
         answer = value_of(await ctx.call("investigate", {}, 0))
-        if isinstance(answer, str) and answer.startswith(NOT_FOUND):
-            return answer
-        return await grounded_with_names(ctx, answer)
+        if asks_for_a_fact(ctx.task) and not str(answer).startswith(NOT_FOUND):
+            return await grounded_with_names(ctx, answer, " ".join(await _orders(ctx)))
+        return await grounded(ctx, answer)
 
 
 async def _investigate(ctx: Context, team: Team) -> Any:
@@ -101,24 +104,17 @@ async def _investigate(ctx: Context, team: Team) -> Any:
         raise Stop(inquiry.errors[0])
     text = earlier + reading(ctx, quotes, ctx.task.strip(), inquiry.notes)
     answer = await _answer(ctx, text, quotes)
-    may_conclude = bool(found) and not inquiry.missing
-    is_text = isinstance(answer, str) and not ctx.agent.output
-    if is_text and is_from_memory(answer, question, text, may_conclude):
-        ctx.emit(Notice(text=f"No passage bears out the model's answer: {answer}"))
-        answer = None
+    if isinstance(answer, str) and not ctx.agent.output and asks_for_a_fact(question):
+        answer = await _unless_from_memory(ctx, answer, question, text)
     if answer is None:
         return " ".join([NOT_FOUND, *(f"Nothing answers: {each}" for each in inquiry.missing)])
-    _cite(ctx, answer, found, more)
+    _cite(ctx, answer, question, found, more)
     return answer
 
 
 async def _answer(ctx: Context, text: str, quotes: list[Quote]) -> Any:
     """The answer in the form that the agent was asked for, or `None` if the sources have none."""
-    start = next(event for event in ctx.events if isinstance(event, AgentStarted))
-    own, form = (
-        await ctx.instructions(),
-        "" if start.parent and not start.stand_in else start.background,
-    )
+    own, form = await _orders(ctx)
 
     def told(name: str) -> str:
         return "\n\n".join(filter(None, [prompt(__package__, name), own, form]))
@@ -126,7 +122,7 @@ async def _answer(ctx: Context, text: str, quotes: list[Quote]) -> Any:
     if ctx.agent.output:  # "not found" would not fit the type, so the model says what it can
         output = ctx.agent.output
         return await ctx.ask(text, purpose="answer", instructions=told("write"), output=output)
-    if not quotes:
+    if not quotes and ATTACHED not in ctx.task:
         return None
     if not form:
         return await ctx.ask(text, purpose="answer", instructions=told("write"))
@@ -135,11 +131,28 @@ async def _answer(ctx: Context, text: str, quotes: list[Quote]) -> Any:
     return None if is_unknown(short.answer) else short.answer.strip()
 
 
-def _cite(ctx: Context, answer: Any, found: list[Quote], more: list[Quote]) -> None:
-    """The steps' quotes are listed. The lead's own are listed only if a claim rests on them."""
-    used = list(found)
-    if isinstance(answer, str) and not is_yes_or_no(answer) and (best := support(answer, more)):
+async def _orders(ctx: Context) -> tuple[str, str]:
+    """The agent's own instructions, and those on the answer's form, such as a scorer's."""
+    start = next(event for event in ctx.events if isinstance(event, AgentStarted))
+    form = "" if start.parent and not start.stand_in else start.background
+    return await ctx.instructions() or "", form
+
+
+async def _unless_from_memory(ctx: Context, answer: str, question: str, read: str) -> str | None:
+    # The orders may give the words to answer in, such as a list of labels.
+    if not is_from_memory(answer, question, " ".join([read, *await _orders(ctx)])):
+        return answer
+    ctx.emit(Notice(text=f"No passage bears out the model's answer: {answer}"))
+    return None
+
+
+def _cite(ctx: Context, answer: Any, question: str, found: list[Quote], more: list[Quote]) -> None:
+    """The steps' quotes are listed, and the lead's best. Its others are if a claim needs them."""
+    used, text = list(found), as_text(answer)
+    if not is_yes_or_no(text) and (best := support(text, more)):
         used.append(best)
+    elif more and not used:
+        used.append(closest(text, question, more))
     for quote in _each_once([*used, *more]):
         ctx.cite(replace(quote.citation, hit=quote not in used))
 

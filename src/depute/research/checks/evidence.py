@@ -8,9 +8,8 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from depute.research.checks.claims import sentences
-from depute.research.checks.figures import Figure, Value, figures, for_reading, implied, months
+from depute.research.checks.figures import Figure, Value, figures, for_reading, implied
 from depute.research.checks.mentions import Mentions
-from depute.research.checks.names import names
 from depute.research.checks.quotes import find_quote, folded
 from depute.research.checks.working import Working, workings
 from depute.research.words import stems
@@ -87,7 +86,7 @@ class Evidence:
         self._text = " ¶ ".join(map(folded, [*self._texts, question]))
         self._quoted, self._asked = Mentions(quotes), Mentions([question])
         self._worked: dict[Value, str] = {}
-        self._borne_out: set[tuple[Value, bool]] = set()
+        self._borne_out: dict[tuple[Value, bool], set[str]] = {}  # with the words of their claims
         self.computed: set[Decimal] = set()
 
     def holds(self, value: Value) -> bool:
@@ -99,9 +98,10 @@ class Evidence:
         """Whether a line is copied from a source. One with few words may be there by chance."""
         return len(re.findall(r"[^\W\d]+", line)) >= _FEWEST_COPIED and folded(line) in self._text
 
-    def unknown_names(self, claim: str) -> list[str]:
-        """The names in a claim that neither a source nor the question has."""
-        return [name for name in names(claim) if not (stems(name) <= self._stems or months(name))]
+    @cached_property
+    def vocabulary(self) -> frozenset[str]:
+        """The stems of the sources and the question."""
+        return stems(self._text)
 
     def accept(self, derived: str) -> None:
         """Take over one of `Doubts.derived` that another check made."""
@@ -165,6 +165,7 @@ class Evidence:
         right = [working for working in sums if any(map(working.gives, stated))]
         constants = {figure for working in right for figure in working.constants}
         constants |= {f for working in right for f in working.operands if self._is_implied(f)}
+        subject = {word for word in stems(text) if not word[0].isdigit()}
         for figure in stated:
             if (
                 figure in constants
@@ -175,9 +176,10 @@ class Evidence:
             is_held = self._is_held(figure, text, bool(right))
             said = (figure.values[0], figure.percent)
             if cited and cited.hold(figure):
-                self._borne_out.add(said)  # so a summary or an example may repeat it
+                self._borne_out.setdefault(said, set()).update(subject)
                 continue
-            if not cited and (is_held or said in self._borne_out):
+            is_repeated = subject & self._borne_out.get(said, set())  # in a summary or an example
+            if not cited and (is_held or is_repeated):
                 continue
             if how := self._derivation(figure, text, cited, counts):
                 doubts.derived.append(f"{figure.text} = {how}")
@@ -243,10 +245,6 @@ class Evidence:
     @cached_property
     def _lower(self) -> str:
         return self._text.lower()
-
-    @cached_property
-    def _stems(self) -> frozenset[str]:
-        return stems(self._text)
 
     @cached_property
     def _unescaped(self) -> str:

@@ -19,6 +19,7 @@ from depute.research.checks.claims import Marked, claims_of, matching, relabelle
 from depute.research.checks.evidence import Doubts
 from depute.research.checks.gathered import FiguresFlagged, Gathered
 from depute.research.checks.judge import judge
+from depute.research.checks.names import unknown_names
 from depute.research.words import stems
 
 # By the name of the prompt that sends each back: how it is flagged if it stays.
@@ -66,9 +67,9 @@ async def grounded(ctx: Context[Any], answer: Any) -> Any:
     return await _ground(ctx, answer, None)
 
 
-async def grounded_with_names(ctx: Context[Any], answer: Any) -> Any:
-    """`grounded`, for a model that was told to copy: its names must be in a source too."""
-    return await _ground(ctx, answer, None, with_names=True)
+async def grounded_with_names(ctx: Context[Any], answer: Any, told: str) -> Any:
+    """`grounded`, and an English answer's names must be in a source or in what it was `told`."""
+    return await _ground(ctx, answer, None, stems(told))
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,11 @@ class ClaimJudge:
 
 
 async def _ground(
-    ctx: Context[Any], answer: Any, judging: ClaimJudge | None, with_names: bool = False
+    ctx: Context[Any], answer: Any, judging: ClaimJudge | None, names: frozenset[str] | None = None
 ) -> Any:
     data, gathered = to_jsonable_python(answer, fallback=str), Gathered(ctx)
     text = "\n".join(_leaves(data))
-    checked = await asyncio.to_thread(_check, text, ctx.task, gathered, with_names)
+    checked = await asyncio.to_thread(_check, text, ctx.task, gathered, names)
     if judging and not (ctx.repairs_left and _problems(checked)):
         checked = await _judged(ctx, checked, judging.model)
     problems = _problems(checked)
@@ -118,7 +119,9 @@ async def _ground(
     return shape_of(ctx.agent.output).load(bare) if bare != data and ctx.agent.output else answer
 
 
-def _check(text: str, question: str, gathered: Gathered, with_names: bool) -> list[_Checked]:
+def _check(
+    text: str, question: str, gathered: Gathered, names: frozenset[str] | None
+) -> list[_Checked]:
     claims = claims_of(text, gathered.by_id)
     gathered.evidence.follow("\n".join(claim.text for claim in claims))
     # Where the model cites, a sentence with no marker is its own, such as a heading or a summary.
@@ -129,8 +132,8 @@ def _check(text: str, question: str, gathered: Gathered, with_names: bool) -> li
         wants_quote = not claim.citations and stems(claim.text) and (claim.dangling or not cites)
         matched = matching(claim.text, question, gathered.citations) if wants_quote else []
         doubts = gathered.doubts(claim, matched)
-        if with_names:
-            doubts.unsourced += gathered.evidence.unknown_names(claim.text)
+        if names is not None:
+            doubts.unsourced += unknown_names(claim.text, names | gathered.evidence.vocabulary)
         checked[at] = _Checked(claim, claim.citations or tuple(matched), doubts)
     return [checked[at] for at in range(len(claims))]
 
@@ -141,38 +144,33 @@ async def _judged(
     """A claim that a repair leaves as it was is not judged again."""
     verdicts = ctx.shared(("verdicts", ctx.path, ctx.step), dict[tuple[object, ...], str])
 
-    async def one(group: list[_Checked]) -> list[_Checked]:
-        if not (citations := group[-1].citations):
-            return group
-        text = " ".join(each.claim.text for each in group)
+    async def one(each: _Checked, quotes: tuple[Citation, ...]) -> _Checked:
+        if not quotes:
+            return each
+        text = each.claim.text
         if len(checked) == 1:  # A short answer says nothing without its question.
             text = f"{ctx.task[:500]} {text}" if len(stems(text)) < 4 else text
-        # Code has checked these, and the quotes do not hold them.
-        if derived := _all(each.doubts.derived for each in group):
-            text += f" (Take as given: {'; '.join(derived)}.)"
-        if (key := (text, citations)) not in verdicts:
-            verdicts[key] = await judge(ctx, text, citations, model)
-        return [replace(each, verdict=verdicts[key]) for each in group]
+        if each.doubts.derived:  # Code has checked these, and the quotes do not hold them.
+            text += f" (Take as given: {'; '.join(each.doubts.derived)}.)"
+        if (key := (text, quotes)) not in verdicts:
+            verdicts[key] = await judge(ctx, text, quotes, model)
+        return replace(each, verdict=verdicts[key])
 
-    outcomes = await asyncio.gather(*map(one, _by_marker(checked)), return_exceptions=True)
+    judgements = map(one, checked, _quotes_to_judge_by(checked))
+    outcomes = await asyncio.gather(*judgements, return_exceptions=True)
     if failure := next((each for each in outcomes if isinstance(each, BaseException)), None):
         raise failure
-    return [each for group in outcomes if isinstance(group, list) for each in group]
+    return [each for each in outcomes if isinstance(each, _Checked)]
 
 
-def _by_marker(checked: list[_Checked]) -> Iterator[list[_Checked]]:
-    """A marker also covers the sentences before it in its paragraph that have none."""
-    waiting: list[_Checked] = []
-    for each in checked:
-        if each.claim.citations:
-            yield [*waiting, each]
-            waiting = []
-        elif each.citations or "\n" in each.claim.written:
-            yield from ([one] for one in [*waiting, each])
-            waiting = []
-        else:
-            waiting.append(each)
-    yield from ([one] for one in waiting)
+def _quotes_to_judge_by(checked: list[_Checked]) -> list[tuple[Citation, ...]]:
+    """Each claim's own, or else those of the next marker on its line."""
+    found = []
+    following: tuple[Citation, ...] = ()
+    for each in reversed(checked):
+        following = each.claim.citations or (() if "\n" in each.claim.written else following)
+        found.append(each.citations or (following if stems(each.claim.text) else ()))
+    return found[::-1]
 
 
 def _problems(checked: list[_Checked]) -> dict[str, list[str]]:

@@ -1,11 +1,15 @@
-"""Find the names in a sentence: what a paraphrase must keep as its source spells it."""
+"""Find the proper names of an English sentence, by their capitals."""
 
 import re
 
-# A capital at the start of a sentence or of a list's item shows nothing.
-_NAME = re.compile(r"(?<=[^.!?:*-] )[A-Z]\w+|`[^`]+`|\b[a-z]+[A-Z_]\w+|\b[A-Z]\w*[A-Z]\w*")
+from depute.research.checks.figures import months
+from depute.research.words import stems
+
+# Only after a word in lower case: a capital that starts a sentence or a label shows nothing.
+_NAMES = re.compile(r"\b[a-z]+,? ((?:[A-Z][a-z]\w* ?)+)")
 
 
-def names(sentence: str) -> list[str]:
-    """Its words with a capital, and its identifiers."""
-    return _NAME.findall(sentence)
+def unknown_names(sentence: str, known: frozenset[str]) -> list[str]:
+    """Those whose stems are not among the known ones. A source may give a month in digits."""
+    found = " ".join(_NAMES.findall(sentence)).split()
+    return [name for name in dict.fromkeys(found) if not (stems(name) <= known or months(name))]

@@ -82,7 +82,9 @@ class _Lead(Hook):
     async def on_task(self, ctx: Context) -> Any:
         answer = value_of(await ctx.call("investigate", {}, 0))
         if asks_for_a_fact(ctx.task) and not str(answer).startswith(NOT_FOUND):
-            return await grounded_with_names(ctx, answer, " ".join(await _orders(ctx)))
+            return await grounded_with_names(
+                ctx, answer, " ".join(await _instructions_and_form(ctx))
+            )
         return await grounded(ctx, answer)
 
 
@@ -114,7 +116,7 @@ async def _investigate(ctx: Context, team: Team) -> Any:
 
 async def _answer(ctx: Context, text: str, quotes: list[Quote]) -> Any:
     """The answer in the form that the agent was asked for, or `None` if the sources have none."""
-    own, form = await _orders(ctx)
+    own, form = await _instructions_and_form(ctx)
 
     def told(name: str) -> str:
         return "\n\n".join(filter(None, [prompt(__package__, name), own, form]))
@@ -131,7 +133,7 @@ async def _answer(ctx: Context, text: str, quotes: list[Quote]) -> Any:
     return None if is_unknown(short.answer) else short.answer.strip()
 
 
-async def _orders(ctx: Context) -> tuple[str, str]:
+async def _instructions_and_form(ctx: Context) -> tuple[str, str]:
     """The agent's own instructions, and those on the answer's form, such as a scorer's."""
     start = next(event for event in ctx.events if isinstance(event, AgentStarted))
     form = "" if start.parent and not start.stand_in else start.background
@@ -139,8 +141,8 @@ async def _orders(ctx: Context) -> tuple[str, str]:
 
 
 async def _unless_from_memory(ctx: Context, answer: str, question: str, read: str) -> str | None:
-    # The orders may give the words to answer in, such as a list of labels.
-    if not is_from_memory(answer, question, " ".join([read, *await _orders(ctx)])):
+    # The instructions may give the words to answer in, such as a list of labels.
+    if not is_from_memory(answer, question, " ".join([read, *await _instructions_and_form(ctx)])):
         return answer
     ctx.emit(Notice(text=f"No passage bears out the model's answer: {answer}"))
     return None

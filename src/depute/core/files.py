@@ -13,6 +13,8 @@ from depute.core.errors import UsageError
 
 LOCK = "writer.lock"
 
+_WAIT = 0.5  # seconds; `is_locked` holds the lock for an instant
+
 
 @contextmanager
 def atomic_write(path: Path, encoding: str | None = None) -> Iterator[IO[Any]]:
@@ -30,7 +32,11 @@ def lock_folder(folder: Path, if_locked: UsageError) -> BaseFileLock:
     """Become a folder's one writer, until `release()`. The system frees a dead process's lock."""
     lock = FileLock(folder / LOCK, thread_local=False)
     try:
-        lock.acquire(timeout=0.5)  # `is_locked` holds it for an instant
+        # filelock makes sure of the folder, which fails if it is deleted at that very moment.
+        with suppress(FileExistsError):
+            lock.acquire(timeout=_WAIT)
+        if not lock.is_locked:
+            lock.acquire(timeout=_WAIT)
     except Timeout:
         raise if_locked from None
     return lock

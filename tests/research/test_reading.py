@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -33,10 +34,13 @@ async def test_short_passages_share_a_request_and_an_answer_may_span_them(tmp_pa
 
 
 @pytest.mark.parametrize(("count", "found"), [("14", True), ("15", False)])
-async def test_any_number_of_quotes_carry_their_count_to_the_answer(tmp_path, count, found):
+async def test_any_number_of_quotes_carry_their_count_to_the_answer(
+    tmp_path, monkeypatch, count, found
+):
+    monkeypatch.chdir(tmp_path)  # a source's name counts as read, and this path may have a 14
     lines = [f"The ferry calls at Port {letter}ay." for letter in "ABCDEFGHIJKLMN"]
     model = ScriptedModel(lambda _: reading(count, *lines))
-    toolbox = Research(corpus(tmp_path, Ferry=" ".join(lines)), reader=model)
+    toolbox = Research(corpus(Path(), Ferry=" ".join(lines)), reader=model)
     asked = research("How many ports does the ferry call at?")
     result, [text] = await use(toolbox, asked, answer="It makes 14 calls.", validators=[grounded])
     assert text.startswith("14\n") == found

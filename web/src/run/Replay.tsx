@@ -16,7 +16,8 @@ export function Replay({ path, seek }: { path: string; seek: (position: number) 
   const [speed, setSpeed] = useState(1);
   const atEnd = position >= run.length;
   useEffect(() => {
-    if (!playing || atEnd) return setPlaying(false);
+    if (!playing) return; // effects run late, so setting it here could undo a key press
+    if (atEnd) return setPlaying(false);
     const timer = setTimeout(() => seek(position + speed), TICK_MS);
     return () => clearTimeout(timer);
   }, [playing, position, speed]);

@@ -32,10 +32,9 @@ def lock_folder(folder: Path, if_locked: UsageError) -> BaseFileLock:
     """Become a folder's one writer, until `release()`. The system frees a dead process's lock."""
     lock = FileLock(folder / LOCK, thread_local=False)
     try:
-        # filelock makes sure of the folder, which fails if it is deleted at that very moment.
-        with suppress(FileExistsError):
+        try:
             lock.acquire(timeout=_WAIT)
-        if not lock.is_locked:
+        except FileExistsError:  # from filelock's mkdir, if the folder is deleted at that moment
             lock.acquire(timeout=_WAIT)
     except Timeout:
         raise if_locked from None

@@ -165,7 +165,7 @@ class Evidence:
         right = [working for working in sums if any(map(working.gives, stated))]
         constants = {figure for working in right for figure in working.constants}
         constants |= {f for working in right for f in working.operands if self._is_implied(f)}
-        subject = {word for word in stems(text) if not word[0].isdigit()}
+        subject = _stems_without_figures(text)
         for figure in stated:
             if (
                 figure in constants
@@ -195,7 +195,7 @@ class Evidence:
 
     def _subject(self, claim: str) -> tuple[frozenset[str], int]:
         """What a claim is about, and how many of those words a source should have by a figure."""
-        own = frozenset(word for word in stems(claim) if not word[0].isdigit())
+        own = _stems_without_figures(claim)
         if len(own) >= _WORDS_OF_A_SENTENCE:
             return own, min(max(len(own) // 4, 2), 4)
         words = own | stems(self._question)
@@ -257,6 +257,10 @@ class Evidence:
     @cached_property
     def _mentions(self) -> Mentions:
         return Mentions(self._texts)
+
+
+def _stems_without_figures(text: str) -> frozenset[str]:
+    return frozenset(word for word in stems(text) if not word[0].isdigit())
 
 
 def _is_rare(figure: Figure) -> bool:

@@ -126,14 +126,15 @@ def _check(
     gathered.evidence.follow("\n".join(claim.text for claim in claims))
     # Where the model cites, a sentence with no marker is its own, such as a heading or a summary.
     cites = any(claim.citations for claim in claims)
+    known = None if names is None else names | gathered.evidence.vocabulary
     checked = {}
     # Those with a marker come first, since the others may repeat their figures.
     for at, claim in sorted(enumerate(claims), key=lambda pair: not pair[1].citations):
         wants_quote = not claim.citations and stems(claim.text) and (claim.dangling or not cites)
         matched = matching(claim.text, question, gathered.citations) if wants_quote else []
         doubts = gathered.doubts(claim, matched)
-        if names is not None:
-            doubts.unsourced += unknown_names(claim.text, names | gathered.evidence.vocabulary)
+        if known is not None:
+            doubts.unsourced += unknown_names(claim.text, known)
         checked[at] = _Checked(claim, claim.citations or tuple(matched), doubts)
     return [checked[at] for at in range(len(claims))]
 
